@@ -13,6 +13,7 @@ from scipy.linalg import lapack
 
 from gwasbf.core.arrays import Floats
 from gwasbf.core.errors import GwasbfError
+from gwasbf.stats.tridiagonal import tridiagonalize
 
 log = logging.getLogger(__name__)
 
@@ -103,17 +104,7 @@ def eigendecompose(kernel: Floats) -> tuple[Floats, Floats]:
 
 def reduce_kernel(kernel: Floats, columns: Floats, k: int) -> Reduced:
     """Through the tridiagonal form. Overwrites the kernel, which is symmetric and C-ordered."""
-    n = len(kernel)
-    work = int(lapack.dsytrd_lwork(n, lower=1)[0])
-    reflectors, diagonal, beside, scales, _ = lapack.dsytrd(
-        kernel.T, lower=1, lwork=work, overwrite_a=1
-    )
-    # Shifted up one row, the reflectors lie as a QR factor's do, with a last row of zeros.
-    reflectors[0, 1:] = 0
-    shifted = reflectors.ravel("F")[1 : 1 + n * (n - 1)].reshape((n, n - 1), order="F")
-    lower_rows = np.roll(columns, -1, axis=0)
-    rotated = lapack.dormqr("L", "T", shifted, scales, lower_rows, 64 * (n + columns.shape[1]))[0]
-    rotated = np.roll(rotated, 1, axis=0)
+    diagonal, beside, rotated = tridiagonalize(kernel, columns)
     eigenvalues = linalg.eigvalsh_tridiagonal(diagonal, beside, lapack_driver="sterf")
     clipped = clip_eigenvalues(eigenvalues)
     if eigenvalues[0] > -1e-11:
