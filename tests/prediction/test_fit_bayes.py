@@ -223,13 +223,14 @@ def test_intervals_cover_held_out_maize(public_data):
     assert 0.92 <= coverage({"chr": "9,10"}, data, 246) <= 0.98
 
 
-def test_a_fit_warns_where_h2_is_within_two_standard_errors_of_zero(tmp_path, caplog):
+@pytest.mark.parametrize("solver", ["exact", "iterative"])
+def test_a_fit_warns_where_h2_is_within_two_standard_errors_of_zero(tmp_path, caplog, solver):
     study, rng, seen = herd(tmp_path), np.random.default_rng(0), set()
     for noise in (0, 1, 2, 3):
         pheno = study.pheno(y=study.y + rng.normal(0, noise, 90))
         row = gwasbf.heritability(pheno=pheno, **study.inputs).iloc[0]
         caplog.clear()
-        gwasbf.fit(pheno=pheno, **study.inputs)
+        gwasbf.fit(pheno=pheno, solver=solver, **study.inputs)
         seen.add(warned := "may be far too small" in caplog.text)
         assert warned == (0 < row.h2 < 2 * row.se)
     assert seen == {True, False}

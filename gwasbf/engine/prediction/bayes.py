@@ -95,6 +95,16 @@ def _examples(
     return Examples(prior, data, y, lapack.dtrttp(lower, uplo="L")[0], kernels)
 
 
+def warn_of_weak_h2(training: Training, standard_errors: float) -> None:
+    task = training.task
+    if training.whole and task.study.features is not None and 0 < standard_errors < 2:
+        log.warning(
+            f"{task.trait.name}: h² is within two standard errors of 0, but the fit takes it "
+            "as known, so `genetic_sd` and the effects' `sd` may be far too small. Give "
+            "--variances from a larger study."
+        )
+
+
 class BayesFit:
     """Some terms on some training samples."""
 
@@ -144,13 +154,7 @@ class BayesFit:
         variances, noise, z = evidence.best_variances(
             self.mixture, H2_CAP if self.cross is None else TOP
         )
-        task = self.training.task
-        if self.training.whole and task.study.features is not None and 0 < z < 2:
-            log.warning(
-                f"{task.trait.name}: h² is within two standard errors of 0, but the fit takes it "
-                "as known, so `genetic_sd` and the effects' `sd` may be far too small. Give "
-                "--variances from a larger study."
-            )
+        warn_of_weak_h2(self.training, z)
         return [*variances.tolist(), noise]
 
     def posterior(self, variances: Sequence[float] = ()) -> Sums | Examples:

@@ -15,6 +15,7 @@ from gwasbf.core.arrays import Floats
 from gwasbf.engine.iterative.heritability import reml_bytes
 from gwasbf.engine.iterative.leave_out import LeaveOut, leave_out_bytes
 from gwasbf.engine.iterative.operator import WIDTH, GenotypeMatrix
+from gwasbf.engine.prediction.bayes import warn_of_weak_h2
 from gwasbf.engine.prediction.model import Prior, Simulated
 from gwasbf.engine.prediction.training import Training
 from gwasbf.engine.study.genome import WHOLE
@@ -52,6 +53,7 @@ class IterativeFit:
         found = reml.estimate(0)
         if not found.converged:
             log.warning("The variances did not converge; use --solver exact, or give --variances.")
+        warn_of_weak_h2(self._training, found.fit.h2 / found.fit.se)
         h2, total = min(found.fit.h2, H2_CAP), found.fit.vg + found.fit.ve
         if np.isnan(h2):  # the data cannot tell signal from noise
             h2, total = 0.5, self._residual @ self._residual / np.subtract(*self._basis.shape)
