@@ -15,7 +15,7 @@ from support import sample_ids, write_plink
 import gwasbf
 from gwasbf.core.errors import GwasbfError, UsageError
 from gwasbf.core.options import Filters, GenotypeFiles
-from gwasbf.engine.iterative import choice
+from gwasbf.engine.iterative import choice, plan
 from gwasbf.engine.iterative.operator import GenotypeMatrix
 from gwasbf.engine.kinship.features import kinship_features
 from gwasbf.engine.study import genotypes
@@ -135,6 +135,25 @@ def test_one_factor_serves_siblings(tmp_path):
     assert_scans_agree(found, exact)
     calibration = found.attrs["run"]["traits"]["y1"]["approximation"]["denominators"]
     assert not calibration["leave_one_out"]["eigenvectors"]
+
+
+@pytest.mark.parametrize("no_loco", [False, True])
+def test_rare_alleles_of_a_few_outsiders_get_a_factor_of_their_own(
+    tmp_path, caplog, monkeypatch, no_loco
+):
+    monkeypatch.setattr(plan, "ROUGH_SPREAD", 0.01)
+    prefix, null = tmp_path / "herd", tmp_path / "herd.null"
+    gwasbf.simulate(out=prefix, samples=800, families=6, children=115, snps=3000, ld=0.9, seed=1)
+    options = {"bfile": prefix, "pheno": f"{prefix}.pheno", "pheno_name": "y1", "model": "lmm"}
+    exact = gwasbf.assoc(**options, no_loco=no_loco)
+    gwasbf.assoc(**options, no_loco=no_loco, solver="iterative", save_null=null)
+    found = gwasbf.assoc(**options, null=null)
+    errors = np.log(found.sxx / exact.sxx)[exact.mac.between(1, 9)]
+    assert len(errors) > 300 and abs(errors.mean()) < 0.02
+    groups = found.attrs["run"]["traits"]["y1"]["approximation"]["denominators"]
+    stated = groups["whole_kinship" if no_loco else "leave_one_out"]["spread_of_rare"]
+    assert stated == pytest.approx(errors.std(), rel=0.5)
+    assert "SNPs with a `mac` under about 10" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -102,9 +102,9 @@ class LeaveOut:
         count = AXES if len(values) < np.subtract(*self._basis.shape) else len(values)
         return Axes(np.maximum(values[-count:], 0), rotation[:, -count:])
 
-    def calibrate(self, pool: Pool, h2: float) -> Denominator:
-        """On SNPs that are solved exactly, a batch at a time."""
-        exact, squares, plain_spread, uses_axes = np.empty(0), np.empty(0), 0.0, False
+    def calibrate(self, pool: Pool, h2: float, like: Denominator | None = None) -> Denominator:
+        """On SNPs that are solved exactly, a batch at a time. `like` decides about the axes."""
+        exact, squares, uses_axes = np.empty(0), np.empty(0), like is not None and like.uses_axes
         parts: list[Floats] = []
         while True:
             self._matrix.label = "Calibrating"
@@ -113,7 +113,8 @@ class LeaveOut:
             exact, squares = np.append(exact, dots(x, solved)), np.append(squares, dots(x, x))
             share = np.array([self.share(c) for c in pool.left_out[: len(exact)].tolist()])
             found = Calibration.of(exact, np.zeros(len(exact)), squares, share)
-            plain_spread, uses_axes = found.spread, uses_axes or found.spread > ONE_FACTOR_SPREAD
+            plain_spread = found.spread
+            uses_axes |= like is None and plain_spread > ONE_FACTOR_SPREAD
             if uses_axes:
                 for start in range(SNPS_AT_ONCE * len(parts), len(exact), SNPS_AT_ONCE):
                     parts.append(self._split(*pool.take(start, start + SNPS_AT_ONCE), h2))

@@ -16,7 +16,7 @@ from gwasbf.kernels.linear_twin import Sums
 from gwasbf.kernels.packed import pack
 from gwasbf.kernels.products import empty_panels, products
 from gwasbf.stats.estimates import Estimates, Note
-from gwasbf.stats.iterative.calibration import split_squares
+from gwasbf.stats.iterative.calibration import COMMON, split_squares
 from gwasbf.stats.marginal import H2_CAP
 from gwasbf.stats.mixed.fixed_h2 import Prepared, for_each_trait
 from gwasbf.stats.normality import fewest_carriers
@@ -31,6 +31,7 @@ class SolvedTrait:
     h2: float
     solved: Floats  # V⁻¹y among the contrasts
     factor: float
+    rare_factor: float
     weights: Floats  # V⁻¹ along each axis; none where the factor alone serves
 
 
@@ -76,14 +77,15 @@ class IterativeModel(Model):
         fit, rss = self._fits[trait], self._rss[trait]
         along = along[:, : len(fit.weights)]
         inside, rest = split_squares(sxx, along, fit.weights)
-        found = inside + fit.factor * rest
+        factor = np.where(sxx < COMMON, fit.rare_factor, fit.factor)
+        found = inside + factor * rest
         if (large := sxy**2 > OVERWHELMING * rss * found).any():
             # The part of x that lies along y is known exactly. Approximate only what is left.
             slope = sxy[large] / rss
             left = sxx[large] - slope * (2 * plain_sxy[large] - slope * self._plain_rss[trait])
             along = along[large] - slope[:, None] * self._trait_along[trait][: len(fit.weights)]
             inside, rest = split_squares(left, along, fit.weights)
-            found[large] = slope * sxy[large] + inside + fit.factor * rest
+            found[large] = slope * sxy[large] + inside + factor[large] * rest
         return found
 
     def test(self, block: Block, tally: Tally) -> Estimates:

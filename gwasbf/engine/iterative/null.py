@@ -21,13 +21,14 @@ from gwasbf.engine.iterative.leave_out import (
     leave_out_bytes,
 )
 from gwasbf.engine.iterative.operator import WIDTH, GenotypeMatrix
-from gwasbf.engine.iterative.pool import FEWEST_COMMON, Pool, pool_bytes
+from gwasbf.engine.iterative.pool import FEWEST_OF_A_KIND, Pool, pool_bytes
 from gwasbf.engine.mixed.background import Background
 from gwasbf.engine.scan.loop import scan_kinds
 from gwasbf.engine.study.aligned import Study
 from gwasbf.engine.study.designs import LISTED_TRAITS, Design, build_designs
 from gwasbf.engine.study.genome import WHOLE
 from gwasbf.parallel.machine import Machine
+from gwasbf.stats.iterative.calibration import COMMON, Calibration
 from gwasbf.stats.marginal import H2_CAP
 
 log = logging.getLogger(__name__)
@@ -108,6 +109,11 @@ class NullFitter:
     def _keys(self, kind: Inheritance) -> list[int]:
         return [*self._left_out * (kind == Inheritance.AUTOSOMAL), WHOLE]
 
+    @property
+    def _tested_without(self) -> Ints:
+        """For each of the kinship's SNPs, the chromosome that is left out to test it."""
+        return self._chromosome if self._left_out else np.full(len(self._features), WHOLE)
+
     def _fit_design(self, design: Design, kind: Inheritance, entries: Entries, kept: int) -> None:
         features = self._features.take_samples(
             np.flatnonzero(design.members[self._background.members])
@@ -128,6 +134,7 @@ class NullFitter:
             matrix.label = "Solving for residuals"
             self._solve_traits(kinships, design, names, self._keys(kind), entries)
             pools_of_keys = list(self._pools(design, kind, matrix))
+            rare = self._rare_pool(design, matrix) if kind == Inheritance.AUTOSOMAL else None
             for place, name in zip(design.traits, names, strict=True):
                 calibrated: dict[int, Denominator] = {}
                 for keys, pool, own in pools_of_keys:
@@ -138,6 +145,12 @@ class NullFitter:
                     self.traits[name]["denominators"][group] = _described(found_for_keys, own)
                     if own and place < LISTED_TRAITS:
                         _log_calibration(name, kind, found_for_keys)
+                if rare is not None:
+                    keys, pool, _ = pools_of_keys[0]
+                    found_for_rare = kinships.calibrate(
+                        rare, self.traits[name]["h2"], like=calibrated[id(pool)]
+                    )
+                    self._keep_rare(kinships, found_for_rare.calibration, name, keys, entries)
 
     def _solve_traits(
         self,
@@ -165,22 +178,39 @@ class NullFitter:
         """
         cohort, features = self._study.cohort, matrix.features
         shared = design.regression.basis, self._coding, self._seed
-        loco = bool(self._left_out)
-        left_out = self._chromosome if loco else np.full(len(features), WHOLE)
-        of_kinship = Pool(features.genotypes, features.variants, left_out, *shared)
+        of_kinship = Pool(features.genotypes, features.variants, self._tested_without, *shared)
         if not len(of_kinship):
             raise GwasbfError(
                 "none of the SNPs drawn from the kinship varies beyond the covariates, so none "
                 "can calibrate; drop rare SNPs with --maf, or use --solver exact"
             )
-        if loco and kind == Inheritance.AUTOSOMAL:
+        if self._left_out and kind == Inheritance.AUTOSOMAL:
             yield self._left_out, of_kinship, True
         whole = self._background.left_out(cohort.genome.chromosome) == WHOLE
         variants = np.flatnonzero(cohort.named & whole & (scan_kinds(cohort) == kind))
         genotypes = cohort.genotypes.take_samples(np.flatnonzero(design.members))
         own = Pool(genotypes, variants, np.full(len(variants), WHOLE), *shared)
-        enough = len(own) >= FEWEST_COMMON // 4
+        enough = len(own) >= FEWEST_OF_A_KIND
         yield [WHOLE], own if enough else of_kinship, enough
+
+    def _rare_pool(self, design: Design, matrix: GenotypeMatrix) -> Pool | None:
+        """Rare alleles gather in the samples that are least like the rest."""
+        features = matrix.features
+        rare = features.scale**2 * matrix.squares < COMMON
+        if rare.sum() < FEWEST_OF_A_KIND:
+            return None
+        snps = features.genotypes, features.variants[rare], self._tested_without[rare]
+        pool = Pool(*snps, design.regression.basis, self._coding, self._seed, rare=True)
+        return pool if len(pool) >= FEWEST_OF_A_KIND else None
+
+    def _keep_rare(
+        self, kinships: LeaveOut, found: Calibration, trait: str, keys: list[int], entries: Entries
+    ) -> None:
+        for key in keys:
+            factor = found.factor(kinships.share(key))
+            self.arrays[entries.own(key, trait, "rare_factor")] = np.array([factor])
+        described = self.traits[trait]["denominators"][group_name(Inheritance.AUTOSOMAL, keys[0])]
+        described |= {"rare_snps": found.count, "spread_of_rare": found.spread}
 
     def _keep(
         self, kinships: LeaveOut, found: Denominator, trait: str, keys: list[int], entries: Entries

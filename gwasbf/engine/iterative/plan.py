@@ -32,10 +32,12 @@ from gwasbf.engine.study.genome import WHOLE
 from gwasbf.io.archive import write_archive
 from gwasbf.io.atomic import Outputs
 from gwasbf.parallel.machine import Machine
+from gwasbf.stats.iterative.calibration import COMMON
 
 log = logging.getLogger(__name__)
 
 ROUGH_SPREAD = 0.05
+RARE_SNPS = f"SNPs with a `mac` under about {COMMON}"
 
 
 def _fitted(
@@ -135,12 +137,14 @@ class IterativePlan(Plan):
                 f"Too few SNPs{where} were there to calibrate the null model, so they take the "
                 "factor of the kinship's SNPs, and their error is not known."
             )
-        elif rough := [place for place, each in found.items() if each["spread"] > ROUGH_SPREAD]:
-            log.warning(
-                f"For {name_traits(study, rough)}, the `lrt` of SNPs{where} is off by "
-                f"{max(found[place]['spread'] for place in rough):.0%} (SD); check hits with "
-                "--solver exact."
-            )
+            return
+        for measure, snps in (("spread", "SNPs"), ("spread_of_rare", RARE_SNPS)):
+            spreads = {place: each.get(measure, 0) for place, each in found.items()}
+            if rough := [place for place in spreads if spreads[place] > ROUGH_SPREAD]:
+                log.warning(
+                    f"For {name_traits(study, rough)}, the `lrt` of {snps}{where} is off by "
+                    f"{max(spreads.values()):.0%} (SD); check hits with --solver exact."
+                )
 
     def _model(
         self, study: Study, design: Design, key: int, spans: Callable[[str], Floats]
@@ -157,7 +161,9 @@ class IterativePlan(Plan):
             solved, factor = null.arrays[entry("solved")], float(null.arrays[entry("factor")][0])
             has_axes = entry("weights") in null.names
             weights = null.arrays[entry("weights")] if has_axes else np.empty(0)
-            fits.append(SolvedTrait(self.h2[place], solved, factor, weights))
+            has_rare = entry("rare_factor") in null.names
+            rare = float(null.arrays[entry("rare_factor")][0]) if has_rare else factor
+            fits.append(SolvedTrait(self.h2[place], solved, factor, rare, weights))
         with threadpool_limits(1):  # the same bits under any --threads
             axes = np.empty((len(solved), 0))
             if any(len(fit.weights) for fit in fits):

@@ -7,16 +7,18 @@ from gwasbf.core.genotypes import Block
 from gwasbf.engine.study.genotypes import Genotypes
 from gwasbf.kernels.linear_twin import residualize
 from gwasbf.kernels.packed import dense
+from gwasbf.stats.iterative.calibration import COMMON
 from gwasbf.stats.mixed.fixed_h2 import centre_calls
 
-POOL = 256
+POOL, RARE_POOL = 256, 32
 FEWEST_COMMON = 32
-COMMON = 10  # xᵀx, about the minor allele count: a rarer SNP's ratio is that of a few samples
+FEWEST_OF_A_KIND = 8  # for a factor of their own
 _READ = 32  # SNPs at once
 
 
 def pool_bytes(genotypes: Genotypes) -> float:
-    return (POOL + 2 * _READ) * len(genotypes.samples) * (4 if genotypes.has_dosages else 0.25)
+    snps = POOL + RARE_POOL + 2 * _READ
+    return snps * len(genotypes.samples) * (4 if genotypes.has_dosages else 0.25)
 
 
 def _in_turns(left_out: Ints, rng: np.random.Generator) -> Ints:
@@ -38,16 +40,20 @@ class Pool:
         basis: Floats,
         coding: str,
         seed: int,
+        rare: bool = False,
     ) -> None:
         """`left_out` has, for each variant, the chromosome that its kinship lacks."""
         self._basis, self._coding = basis, coding
-        drawn = _in_turns(left_out, np.random.default_rng([seed, 2]))[:POOL]
+        drawn = _in_turns(left_out, np.random.default_rng([seed, 2]))[: RARE_POOL if rare else POOL]
         blocks = genotypes.map(lambda _, block: block, variants[np.sort(drawn)], _READ, 1)
         rows = [block.take(slice(i, i + 1)) for block in blocks for i in range(len(block))]
         rows = [rows[place] for place in np.argsort(np.argsort(drawn))]
         squares = np.array([self._free_squares(row) for row in rows])
-        kept = np.flatnonzero(squares >= COMMON)
-        kept = kept if len(kept) >= FEWEST_COMMON else np.flatnonzero(squares > 1e-3)
+        common, varying = squares >= COMMON, squares > 1e-3
+        if rare:
+            kept = np.flatnonzero(varying & ~common)
+        else:
+            kept = np.flatnonzero(common if common.sum() >= FEWEST_COMMON else varying)
         self._rows, self.left_out = [rows[place] for place in kept], left_out[drawn[kept]]
 
     def __len__(self) -> int:

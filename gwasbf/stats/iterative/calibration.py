@@ -12,6 +12,7 @@ import numpy as np
 from gwasbf.core.arrays import Floats
 
 SIGNIFICANT_TREND = 3  # standard errors
+COMMON = 10  # xᵀx, about the minor allele count: a rarer SNP's factor is that of a few samples
 
 
 def split_squares(squares: Floats, along: Floats, weights: Floats) -> tuple[Floats, Floats]:
