@@ -4,6 +4,7 @@ import contextlib
 import os
 import pickle
 import tempfile
+import threading
 from collections.abc import Iterator
 from typing import IO, Any
 
@@ -12,7 +13,7 @@ IN_MEMORY_BYTES = 2**25
 
 class Spool:
     def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+        self._file, self._reading = file, threading.Lock()
 
     def put(self, item: Any) -> int:
         """The ticket that gets it back."""
@@ -21,8 +22,10 @@ class Spool:
         return ticket
 
     def get(self, ticket: int) -> Any:
-        self._file.seek(ticket)
-        return pickle.load(self._file)
+        """Safe on several threads, once all is put."""
+        with self._reading:
+            self._file.seek(ticket)
+            return pickle.load(self._file)
 
 
 @contextlib.contextmanager

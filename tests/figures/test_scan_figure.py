@@ -182,5 +182,7 @@ def test_rows_read_again_make_the_same_page_as_rows_put_aside(order, tmp_path, m
     scan = gwasbf.assoc(**study.options).sort_values(order)
     for name in ("scan.tsv", "scan.tsv.gz"):
         scan.to_csv(tmp_path / name, sep="\t", index=False)
-    plain, packed = (gwasbf.report(tmp_path / name) for name in ("scan.tsv", "scan.tsv.gz"))
+    plain = gwasbf.report(tmp_path / "scan.tsv", threads=1)
+    assert gwasbf.report(tmp_path / "scan.tsv", threads=2) == plain
+    packed = gwasbf.report(tmp_path / "scan.tsv.gz", threads=2)
     assert plain.splitlines() == packed.replace("scan.tsv.gz", "scan.tsv").splitlines()

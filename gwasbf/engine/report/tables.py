@@ -66,6 +66,7 @@ class Scan:
     record: Record
     points: ScanPoints
     spool: Spool | None
+    threads: int
     _pieces: list[Piece] = field(default_factory=list)
     _spans: dict[int, list[tuple[float, float, int]]] = field(
         default_factory=lambda: defaultdict(list)
@@ -90,8 +91,8 @@ class Scan:
             for first, last, ticket in self._spans[chromosome]:
                 if first <= end and last >= start:
                     wanted[ticket].add(place)
-        found: list[list[pa.Table]] = [[] for _ in spans]
-        for ticket in sorted(wanted):
+
+        def cut(ticket: int) -> Iterator[tuple[int, pa.Table]]:
             batch = self._pieces[ticket]()
             batch = batch.filter(pc.equal(batch["trait"], trait))
             labels = pc.unique(batch["chrom"])
@@ -101,7 +102,12 @@ class Scan:
             for place in wanted[ticket]:
                 chromosome, start, end = spans[place]
                 inside = (numbered == chromosome) & (position >= start) & (position <= end)
-                found[place].append(batch.filter(inside & tested))
+                yield place, batch.filter(inside & tested)
+
+        found: list[list[pa.Table]] = [[] for _ in spans]
+        for cuts in ordered_map(lambda ticket: list(cut(ticket)), sorted(wanted), self.threads):
+            for place, rows in cuts:
+                found[place].append(rows)
         return [pa.concat_tables(parts) if parts else None for parts in found]
 
 
@@ -141,7 +147,7 @@ def read_scan(
         in_order = np.count_nonzero(np.diff(numbers(batch, "pos")) < 0) < len(batch) / 100
         return (lambda: _for_display(bookmark())) if in_order else _for_display(bookmark()), part
 
-    scan = Scan(kind, _name(table), table.record, ScanPoints(), spool)
+    scan = Scan(kind, _name(table), table.record, ScanPoints(), spool, machine.threads)
     pieces: Iterator[tuple[Piece, Piece | None]] = (
         table.bookmarked(_DRAWN, KINDS[kind])
         if kind == "assoc"
