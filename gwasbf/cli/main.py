@@ -5,13 +5,13 @@ import importlib
 import os
 import pkgutil
 import resource
-import signal
 import sys
 from typing import NoReturn
 
 import click
 
 from gwasbf.cli import commands
+from gwasbf.cli.interrupts import interruptible
 from gwasbf.core.errors import GwasbfError, UsageError
 from gwasbf.core.version import __version__
 
@@ -39,20 +39,14 @@ def _fail(message: str, status: int) -> NoReturn:
     sys.exit(status)
 
 
-def _interrupt(number: int, frame: object) -> NoReturn:
-    raise KeyboardInterrupt
-
-
 def main() -> None:
-    for ending in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(ending) == signal.SIG_DFL:  # nohup's choice stands
-            signal.signal(ending, _interrupt)
     with contextlib.suppress(ValueError, OSError):  # `{trait}` opens a file for each trait
         resource.setrlimit(
             resource.RLIMIT_NOFILE, resource.getrlimit(resource.RLIMIT_NOFILE)[1:] * 2
         )
     try:
-        gwasbf(prog_name="gwasbf", standalone_mode=False)
+        with interruptible():
+            gwasbf(prog_name="gwasbf", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(2)
@@ -60,7 +54,7 @@ def main() -> None:
         _fail(error.format_message(), 2)
     except GwasbfError as error:
         _fail(str(error), 2 if isinstance(error, UsageError) else 1)
-    except click.Abort:
+    except (click.Abort, KeyboardInterrupt):
         _fail("interrupted; the output is not written", 1)
     except MemoryError:
         _fail("out of memory; analyse fewer samples or traits, or give the job more memory", 1)

@@ -36,7 +36,7 @@ def _uninterrupted() -> Iterator[None]:
     Ctrl-C reaches a terminal's every process. Those started here never hear it: we close them.
     """
     caught: list[int] = []
-    endings = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    endings = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGALRM)
     handlers = {
         number: signal.signal(number, lambda number, _: caught.append(number))
         for number in endings

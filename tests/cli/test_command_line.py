@@ -161,6 +161,49 @@ def test_an_interrupted_run_leaves_nothing(study, tmp_path, ending):
     assert [path.name for path in tmp_path.glob("s*")] == ["s.tsv.checkpoint"]
 
 
+SWALLOWING = """
+import signal, sys, time
+from gwasbf.cli.main import main
+from gwasbf.engine.scan import output
+
+ending, swallow = int(sys.argv.pop(1)), sys.argv.pop(1)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+class Finalizer:
+    def __del__(self):
+        signal.raise_signal(ending)
+
+def discard():
+    try:
+        signal.raise_signal(ending)
+    except BaseException:
+        pass
+
+def rows_of(*given):
+    globals()[swallow]()
+    try:
+        time.sleep(20)
+    finally:
+        time.sleep(0.2)
+        print("cleaned up")
+    sys.exit(0)
+
+output.rows_of = rows_of
+main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("ending", "swallow"), [(signal.SIGTERM, "Finalizer"), (signal.SIGINT, "discard")]
+)
+def test_an_interrupt_that_a_library_swallows_still_ends_the_run(study, tmp_path, ending, swallow):
+    command = [sys.executable, "-c", SWALLOWING, str(ending.value), swallow, "assoc", *study[1]]
+    command += ["--threads", "1", "--quiet", "--out", tmp_path / "s.tsv"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (1, "cleaned up\n")
+    assert done.stderr == "gwasbf: error: interrupted; the output is not written\n"
+
+
 def test_a_terminal_gets_a_progress_bar(study, tmp_path):
     screen, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 100))
