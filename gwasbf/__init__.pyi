@@ -3917,7 +3917,8 @@ def run(
 
     It chooses the model from each trait and the samples' relatedness, says why, and saves the
     commands that repeat it, so its tables must be files. Here the filters have defaults: `mind`
-    0.1 `geno` 0.1 `maf` 0.01, `mac` 10 (20 in inbred lines), and `min_info` 0.3 for dosages.
+    and `geno` 0.1 (up to 0.5 where gaps are common), `maf` 0.01, `mac` 10 (20 in inbred lines),
+    and `min_info` 0.3 for dosages.
 
     Parameters
     ----------

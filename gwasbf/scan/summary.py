@@ -23,6 +23,7 @@ from gwasbf.study.trait_groups import LISTED_TRAITS
 TOP_HITS = 10
 SUGGESTIVE = 1e-5
 GENOME_WIDE_SNPS = 1000
+LOW_INFLATION = 0.85
 CORRECTED_ROWS = "rows_saddlepoint"  # a count of the run record, absent where it is 0
 HIT_COLUMNS = ("neg_log10_p", "beta", "log10_bf", "ppa")
 _NO_CELLS = np.empty(0, np.int64)
@@ -167,8 +168,33 @@ def log_findings(
         log.info(f"Genomic inflation λ (MAF ≥ {COMMON_MAF}): {listed}")
 
 
+def low_inflation(traits: dict[str, dict[str, Any]]) -> str | None:
+    """What a low λ means under the scan's model, if any trait has one."""
+    low = [
+        name
+        for name, trait in traits.items()
+        if trait.get("lambda_snps", 0) >= GENOME_WIDE_SNPS and trait["lambda"] < LOW_INFLATION
+    ]
+    if not low:
+        return None
+    if "leave_one_out" not in traits[low[0]]:
+        cause = "Covariates that follow the genotypes, or a few outliers of the trait, can do that"
+    elif traits[low[0]]["leave_one_out"]:
+        cause = "A large gene can do that, since the kinship takes it for many small ones"
+        cause += " (--condition on its lead SNP shows if so)"
+    else:
+        cause = "A kinship that holds the tested SNPs does that, since it takes part of each effect"
+    names = and_more([f"{name} ({traits[name]['lambda']:.2f})" for name in low])
+    return (
+        f"λ is low for {names}: the typical `p` is too large, which may cost power. "
+        f"{cause}, and where LD is long λ also varies by chance. Do not divide the tests by it."
+    )
+
+
 def explain_inflation(traits: dict[str, dict[str, Any]]) -> None:
-    """For a genome-wide scan: say what a high λ means under its model."""
+    """For a genome-wide scan: say what a high or low λ means under its model."""
+    if low := low_inflation(traits):
+        log.info(low)
     high = [
         name
         for name, trait in traits.items()

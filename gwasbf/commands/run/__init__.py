@@ -22,6 +22,8 @@ from gwasbf.core.messages import counted
 from gwasbf.figures.style import require_matplotlib
 from gwasbf.options.commands.run import RunOptions
 from gwasbf.parallel.machine import Machine
+from gwasbf.results.record import read_record
+from gwasbf.scan.summary import low_inflation
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,11 @@ def _note_removals(
         journal.headline(finding)
 
 
+def _note_low_inflation(scan: Step, journal: Journal) -> None:
+    if text := low_inflation(read_record(scan.out).traits):
+        journal.headline(text)
+
+
 def _carry_out(
     steps: Sequence[Step], survey: Survey, folder: StudyFolder, journal: Journal, machine: Machine
 ) -> None:
@@ -64,6 +71,8 @@ def _carry_out(
         log.info(f"\n[{number}/{len(steps)}] {step}")
         try:
             execute(step.command, step.options)
+            if step.command == "assoc" and not survey.tested.given("chr", "region"):
+                _note_low_inflation(step, journal)
             if step.command == "loci":
                 _note_removals(steps[number - 2], step, survey, journal, machine)
             if "sumstats" in step.options:

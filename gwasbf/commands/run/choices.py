@@ -8,7 +8,7 @@ from gwasbf.commands.run.journal import Journal
 from gwasbf.commands.run.ld_reach import LINKED_R2, WINDOWS_KB
 from gwasbf.commands.run.prior_grid import prior_grid
 from gwasbf.commands.run.structure import STRONGEST_AXIS
-from gwasbf.commands.run.survey import DEFAULT_FILTERS, Survey, TraitShape
+from gwasbf.commands.run.survey import Survey, TraitShape
 from gwasbf.core.log import log
 from gwasbf.core.messages import and_more
 from gwasbf.options.base import flag, word_of
@@ -71,12 +71,15 @@ def _state_data(survey: Survey, given: Filters, journal: Journal) -> None:
             "carrier counts twice in --mac."
         )
     filters = survey.tested.given("geno", "hwe", "maf", "mac", "min_info")
-    mind = DEFAULT_FILTERS["mind"] if given.mind is None else given.mind
+    mind = survey.limits["mind"].value if given.mind is None else given.mind
     dropped = counts["samples_dropped_by_mind"]
     journal.note(
         f"Filters: {' '.join(f'{flag(name)} {filters[name]:g}' for name in filters)} for variants. "
         f"--mind {mind:g} drops {dropped or 'no'} {'sample' if dropped == 1 else 'samples'}."
     )
+    for limit in survey.limits.values():
+        if limit.reason:
+            journal.note(f"Missing calls: {limit.reason}.")
     if survey.tested.hwe_controls:
         journal.note("Filters: --hwe tests only the controls of the case/control traits.")
     if given.mind is None and dropped > MANY_DROPPED * counts["samples_genotyped"]:

@@ -18,6 +18,7 @@ from gwasbf.study.sex_linkage import evenly
 COMMON, FEWEST_COMMON = 0.05, 40
 MOST_SURVEYED = 100_000
 INBREEDING_SNPS = 1000
+INBRED = 0.5  # the F above which the samples are inbred lines
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,15 @@
 """A look at the study before anything is fitted, so that bad input stops the run at once."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
+from gwasbf.commands.run.call_limits import CallLimit, call_limits
 from gwasbf.commands.run.ld_reach import ld_reach_kb, spacing_kb
-from gwasbf.commands.run.markers import Markers
+from gwasbf.commands.run.markers import INBRED, Markers
 from gwasbf.commands.run.structure import (
     PopulationStructure,
     has_two_chromosomes,
@@ -25,15 +27,15 @@ from gwasbf.options.models import is_quantitative
 from gwasbf.options.study import Filters, StudyOptions, Tables
 from gwasbf.parallel.machine import Machine
 from gwasbf.study.background import Background
+from gwasbf.study.cohort import well_called_samples
+from gwasbf.study.covariates import CovariateLayout, bases_among
 from gwasbf.study.karyotype import Reading
-from gwasbf.study.loader import load_study
+from gwasbf.study.loader import StudyInputs, build_study, load_study, open_inputs
 from gwasbf.study.study import Study, check_prevalence
 from gwasbf.study.trait_groups import keep_testable_traits
 
-DEFAULT_FILTERS = {"mind": 0.1, "geno": 0.1, "maf": 0.01}
-MIN_INFO = 0.3
+MAF, MIN_INFO = 0.01, 0.3
 CARRIERS = 10
-INBRED = 0.5  # the F above which a carrier counts as two alleles
 FEWEST_SAMPLES, FEWEST_CASES = 30, 10
 
 
@@ -49,6 +51,7 @@ class TraitShape:
 @dataclass(frozen=True)
 class Survey:
     tested: StudyOptions  # with the default QC filters
+    limits: dict[str, CallLimit]  # --mind and --geno, unless they were given
     counts: dict[str, Any]  # as in a run record
     traits: list[TraitShape]
     has_all_traits: bool  # none is too small
@@ -122,15 +125,21 @@ def genome_wide(
     return StudyOptions(bfile=kinship_bfile, **shared)
 
 
-def _load(options: RunOptions, machine: Machine) -> tuple[StudyOptions, Study]:
+def _load(
+    options: RunOptions, machine: Machine
+) -> tuple[StudyOptions, Study, dict[str, CallLimit]]:
     """The options that come back lack --transform, which is chosen for each trait."""
-    tested = _with_defaults(options.only(StudyOptions), **DEFAULT_FILTERS)
-    study = load_study(
-        tested.replace(transform=options.named_transform),
-        machine,
-        quantitative=is_quantitative(options.model, "assoc"),
-        whole_genome=True,
-        mixed=True,
+    tested = _with_defaults(options.only(StudyOptions), maf=MAF)
+    tested = tested.replace(transform=options.named_transform)
+    inputs = open_inputs(tested, machine, whole_genome=True, mixed=True)
+    traits, raw = inputs.tables.read(quantitative=is_quantitative(options.model, "assoc"))
+    limits = call_limits(inputs.cohort, traits, machine)
+    tested = tested.replace(**{name: limit.value for name, limit in limits.items()})
+    cohort = replace(inputs.cohort, filters=tested.only(Filters))
+    kept = partial(well_called_samples, cohort, machine, mixed=True)
+    layout = CovariateLayout.of(raw, bases_among(raw, tested.basis))
+    study = build_study(
+        StudyInputs(tested, cohort, inputs.tables, kept), traits, raw, layout, machine
     )
     if study.cohort.genotypes.has_dosages:
         tested = _with_defaults(tested, min_info=MIN_INFO)
@@ -140,7 +149,7 @@ def _load(options: RunOptions, machine: Machine) -> tuple[StudyOptions, Study]:
         kinds = (f"{name}={kind.name}" for name, kind in guessed.items())
         tested = tested.replace(inheritance=(*tested.inheritance, *kinds))
     cohort = replace(study.cohort, filters=tested.only(Filters))
-    return tested.replace(transform=None), replace(study, cohort=cohort)
+    return tested.replace(transform=None), replace(study, cohort=cohort), limits
 
 
 def _markers(study: Study, machine: Machine) -> Markers:
@@ -151,7 +160,7 @@ def _markers(study: Study, machine: Machine) -> Markers:
 def survey_study(options: RunOptions, machine: Machine) -> Survey:
     if options.genes is not None:
         read_genes(options.genes)
-    tested, loaded = _load(options, machine)
+    tested, loaded, limits = _load(options, machine)
     study, shapes = _large_traits(loaded)
     choose_models(study, options.model, "assoc")
     check_prevalence(study, options.prevalence)
@@ -175,6 +184,7 @@ def survey_study(options: RunOptions, machine: Machine) -> Survey:
     listed = Markers.of(cohort, cohort.named, machine) if is_short else wide_markers
     survey = Survey(
         tested,
+        limits,
         study.cohort.counts,
         shapes,
         len(shapes) == len(loaded.traits),

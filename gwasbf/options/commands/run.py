@@ -37,8 +37,9 @@ class RunOptions(StudyOptions, _HandedOn, Command, heading="In place of its choi
     """Do a whole study: QC, heritability, scan, loci, fine-mapping and report.
 
     It chooses the model from each trait and the samples' relatedness, says why, and saves the
-    commands that repeat it, so its tables must be files. Here the filters have defaults: --mind 0.1
-    --geno 0.1 --maf 0.01, --mac 10 (20 in inbred lines), and --min-info 0.3 for dosages.
+    commands that repeat it, so its tables must be files. Here the filters have defaults: --mind and
+    --geno 0.1 (up to 0.5 where gaps are common), --maf 0.01, --mac 10 (20 in inbred lines), and
+    --min-info 0.3 for dosages.
 
     Example:
       gwasbf run --bfile study --pheno study.pheno --covar study.covar --out results
