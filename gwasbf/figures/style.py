@@ -67,7 +67,7 @@ class Reserving(Protocol):
 
 def require_matplotlib() -> None:
     if find_spec("matplotlib") is None:
-        raise GwasbfError('figures need matplotlib; run pip install ".[plot]" in a clone of gwasbf')
+        raise GwasbfError("figures need matplotlib, which is missing; run pip install matplotlib")
 
 
 def shortened(name: str, most: int = 30) -> str:

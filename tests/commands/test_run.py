@@ -118,9 +118,9 @@ def test_bad_input_stops_it_before_anything_is_written(inputs, tmp_path, given, 
     assert contents(tmp_path) == before
 
 
-def test_a_missing_plot_extra_is_found_before_the_data_is_read(tmp_path, monkeypatch):
+def test_a_missing_matplotlib_is_found_before_the_data_is_read(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    with pytest.raises(gwasbf.GwasbfError, match=r"\[plot\]"):
+    with pytest.raises(gwasbf.GwasbfError, match="pip install matplotlib"):
         gwasbf.run(bfile=tmp_path / "absent", out=tmp_path / "study")
 
 
