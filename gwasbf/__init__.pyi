@@ -2616,6 +2616,7 @@ def loci(
     condition: str | Sequence[str] | None = None,
     joint: bool | None = False,
     whole_kinship: bool | None = False,
+    case_frequencies: bool | None = False,
     kinship: StrPath | DataFrame | None = None,
     kinship_bfile: StrPath | Sequence[StrPath] | None = None,
     standardize: Literal['unit', 'hwe'] | None = None,
@@ -2728,6 +2729,9 @@ def loci(
         Keep the leads that are significant given one another.
     whole_kinship : bool
         Test each lead SNP again, with its chromosome in the GRM.
+    case_frequencies : bool
+        Give each lead SNP's frequency in cases and in controls, from the scan's traits and
+        covariates. `joint` and `whole_kinship` do so too.
     kinship : StrPath | DataFrame
         A GRM: GCTA's prefix, GEMMA's matrix, a labelled table or what `kinship` returned.
     kinship_bfile : StrPath | Sequence[StrPath]
@@ -2809,6 +2813,7 @@ def loci(
     condition: str | Sequence[str] | None = None,
     joint: bool | None = False,
     whole_kinship: bool | None = False,
+    case_frequencies: bool | None = False,
     kinship: StrPath | DataFrame | None = None,
     kinship_bfile: StrPath | Sequence[StrPath] | None = None,
     standardize: Literal['unit', 'hwe'] | None = None,
@@ -2921,6 +2926,9 @@ def loci(
         Keep the leads that are significant given one another.
     whole_kinship : bool
         Test each lead SNP again, with its chromosome in the GRM.
+    case_frequencies : bool
+        Give each lead SNP's frequency in cases and in controls, from the scan's traits and
+        covariates. `joint` and `whole_kinship` do so too.
     kinship : StrPath | DataFrame
         A GRM: GCTA's prefix, GEMMA's matrix, a labelled table or what `kinship` returned.
     kinship_bfile : StrPath | Sequence[StrPath]

@@ -36,6 +36,7 @@ GENES = ("nearest_gene", "gene_distance", "genes")
 WHOLE_KINSHIP = ("p_whole_kinship", "neg_log10_p_whole_kinship", "survives_kinship")
 SURVIVES = {True: "yes", False: "no"}  # the values of the last
 JOINT = ("beta_joint", "se_joint", "p_joint", "neg_log10_p_joint", "note_joint", "dropped_leads")
+CASE_FREQUENCIES = ("eaf_cases", "eaf_controls")
 OF_CREDIBLE_SET = ("credible_set", "purity", "coverage", "set_log10_bf")
 FINEMAP = (
     *("trait", "locus", "chrom", "pos", "snp", "effect_allele", "pip", *OF_CREDIBLE_SET),
@@ -63,6 +64,7 @@ _TABLES = ASSOC, ASSOC_OPTIONAL, SETTEST, HERITABILITY, LOCI, WHOLE_KINSHIP, FIN
 COLUMN_TYPES = (
     dict.fromkeys(itertools.chain(*_TABLES, JOINT, LIABILITY.values(), ["mc_se"]), pa.float64())
     | dict.fromkeys([*META, "rho"], pa.float64())
+    | dict.fromkeys(CASE_FREQUENCIES, pa.float64())
     | {"direction": pa.string(), "n_studies": pa.int64()}
     | dict.fromkeys(LD_SCORE + CORRELATION, pa.float64())
     | dict.fromkeys(CORRELATION[:2], pa.string())

@@ -43,7 +43,7 @@ class TraitGroups:
     untestable: dict[int, Note]  # by index in the study's traits
 
 
-def _samples_and_covariates(study: Study, inheritance: Inheritance) -> tuple[Bools, Floats]:
+def samples_and_covariates(study: Study, inheritance: Inheritance) -> tuple[Bools, Floats]:
     sex, covariates = study.cohort.sex, study.covariates.values
     if inheritance == Inheritance.X:
         # Last, so that it is the one to go where the covariates already hold sex.
@@ -56,7 +56,7 @@ def _samples_and_covariates(study: Study, inheritance: Inheritance) -> tuple[Boo
 def group_traits(
     study: Study, inheritance: Inheritance = Inheritance.AUTOSOMAL, spare: int = SPARE_SAMPLES
 ) -> TraitGroups:
-    eligible, covariates = _samples_and_covariates(study, inheritance)
+    eligible, covariates = samples_and_covariates(study, inheritance)
     groups = TraitGroups([], {})
     libraries = ThreadpoolController()  # once, since finding them takes milliseconds
     for members, indices in study.traits_by_samples(eligible):

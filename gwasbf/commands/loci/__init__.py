@@ -5,9 +5,11 @@ from typing import Any
 
 import pandas as pd
 
+from gwasbf.commands.loci.case_frequencies import add_case_frequencies
 from gwasbf.commands.loci.clumping import Clumps
 from gwasbf.commands.loci.joint import JointSelection
 from gwasbf.commands.loci.nearest_genes import GeneMap
+from gwasbf.commands.loci.scan_model import ScanModel
 from gwasbf.commands.loci.signals import (
     NEEDED,
     candidates_among,
@@ -19,9 +21,11 @@ from gwasbf.commands.loci.signals import (
     within_max_p,
 )
 from gwasbf.commands.loci.whole_kinship import WholeKinship
+from gwasbf.core.errors import UsageError
 from gwasbf.core.log import log
 from gwasbf.core.messages import counted
 from gwasbf.io.gene_files import read_genes
+from gwasbf.options.commands.assoc import AssocOptions
 from gwasbf.options.commands.loci import LociOptions
 from gwasbf.options.kinds import paths_among
 from gwasbf.parallel.machine import Machine
@@ -68,11 +72,16 @@ def loci(options: LociOptions, machine: Machine) -> pd.DataFrame | None:
             WholeKinship(options, scan.record.of_scan, machine) if options.whole_kinship else None
         )
         joint = JointSelection(options, scan, machine) if options.joint else None
-        # Its QC filters are the scan's, which has applied them among each trait's samples.
         tested = joint or whole
-        cohort = (
-            without_variant_qc(tested.study.cohort) if tested else load_cohort(options, machine)
-        )
+        model = tested.model if tested else None
+        if options.case_frequencies and model is None:
+            untested = options.only(AssocOptions)
+            model = ScanModel("--case-frequencies", untested, scan.record.of_scan, machine)
+        has_cases = model is not None and any(trait.binary for trait in model.study.traits)
+        if options.case_frequencies and not has_cases:
+            raise UsageError("--case-frequencies needs a trait with two values; give its --pheno")
+        # Its QC filters are the scan's, which has applied them among each trait's samples.
+        cohort = without_variant_qc(model.study.cohort) if model else load_cohort(options, machine)
         genes = None if options.genes is None else GeneMap(read_genes(options.genes), cohort.genome)
         rows, may_lead, thresholds, record = strong_rows(scan, options, machine)
     inputs = scan.inputs + cohort.inputs + paths_among(options.genes)
@@ -92,8 +101,10 @@ def loci(options: LociOptions, machine: Machine) -> pd.DataFrame | None:
             warn_of_linked_leads(rows, clumps, options)
         if whole:
             whole.add_tests(found, thresholds)
+        if model and has_cases:
+            add_case_frequencies(found, model)
         traits = _count_loci(found, thresholds, options.whole_kinship)
-        delivery.rows.write_table(loci_table(found, list(thresholds), genes, options))
+        delivery.rows.write_table(loci_table(found, list(thresholds), genes, options, has_cases))
         counts = cohort.counts | counts
         delivery.record = RunRecord(counts=counts, traits=traits, scan=_scan_model(record.of_scan))
     return delivery.frame()

@@ -112,21 +112,20 @@ def _require_same_test(lead: Locus, test: ConditionalTests) -> None:
 class JointSelection:
     def __init__(self, options: LociOptions, scan: ResultTable, machine: Machine) -> None:
         record, self._machine = scan.record.of_scan, machine
-        self._model = ScanModel("--joint", _scans_options(options, scan), record, machine)
-        self.study = self._model.study
+        self.model = ScanModel("--joint", _scans_options(options, scan), record, machine)
 
     def _plan(self, contests: list[list[Locus]]) -> Plan:
         """The coding is left to `_coded`, so that any SNP can be a covariate."""
-        analysis = self._model.analysis(leads[0]["trait"] for leads in contests)
+        analysis = self.model.analysis(leads[0]["trait"] for leads in contests)
         variants = np.unique([lead["variant"] for leads in contests for lead in leads])
         study, spec = analysis.study.testing(variants), replace(analysis.spec, coding="additive")
         analysis = replace(analysis, study=study, spec=spec, solves_snps=True)
         if analysis.grm:
-            analysis = with_solver(analysis, self._model.options, self._machine)
+            analysis = with_solver(analysis, self.model.options, self._machine)
         return Plan(analysis, self._machine)
 
     def _coded(self, leads: list[Locus]) -> Block:
-        genotypes = self.study.cohort.genotypes
+        genotypes = self.model.study.cohort.genotypes
         self._machine.require(
             _BYTES_PER_CALL * len(leads) * len(genotypes.samples),
             f"Choosing among {len(leads):,} lead SNPs of chromosome {leads[0]['chrom']}",
@@ -134,7 +133,7 @@ class JointSelection:
         )
         variants, order = np.unique([lead["variant"] for lead in leads], return_inverse=True)
         block = hold(genotypes, variants, self._machine).take(order)
-        coding = self._model.scan.option("coding") or "additive"
+        coding = self.model.scan.option("coding") or "additive"
         return block if coding == "additive" else block_of(dense(block, coding))
 
     def _tests(
@@ -175,8 +174,8 @@ class JointSelection:
 
     def independent(self, found: list[Locus], thresholds: dict[str, Threshold]) -> list[Locus]:
         """Both lists are from the strongest lead down. A lone lead needs no fit."""
-        self._model.require_traits(locus["trait"] for locus in found)
-        chromosome, groups = self.study.cohort.genome.chromosome, defaultdict(list)
+        self.model.require_traits(locus["trait"] for locus in found)
+        chromosome, groups = self.model.study.cohort.genome.chromosome, defaultdict(list)
         for order, locus in enumerate(found):
             groups[locus["trait"], chromosome[locus["variant"]]].append(locus | {"order": order})
         kept = [_alone(leads[0]) for leads in groups.values() if len(leads) == 1]

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from gwasbf.core.errors import UsageError
 from gwasbf.core.messages import some
+from gwasbf.core.study import Trait
 from gwasbf.models.fits import TestSpec
 from gwasbf.models.null import Analysis
 from gwasbf.models.setup import analysis_of, load_tested_study
@@ -18,6 +19,7 @@ class ScanModel:
         """`flag` is the option that asks for it. `scan` is the scan's record, or an empty one."""
         self.flag, self.options, self.scan, self.machine = flag, options, scan, machine
         self.study = load_tested_study(options, machine)
+        self._analysed: dict[str, Trait] = {}
         if scan:
             self._require_same_model()
 
@@ -53,4 +55,12 @@ class ScanModel:
             asymptotic=bool(scan.option("asymptotic")),
             saddlepoint=not scan.option("no_saddlepoint"),
         )
-        return replace(analysis_of(study, self.options, self.machine), spec=spec)
+        analysis = analysis_of(study, self.options, self.machine)
+        self._analysed |= {trait.name: trait for trait in analysis.study.traits}
+        return replace(analysis, spec=spec)
+
+    def analysed_traits(self, names: Iterable[str]) -> dict[str, Trait]:
+        """Without the samples that a mixed model drops: copies, and those that its GRM lacks."""
+        if unseen := [name for name in names if name not in self._analysed]:
+            self.analysis(unseen)
+        return self._analysed

@@ -18,6 +18,7 @@ from gwasbf.options.commands.loci import LociOptions
 from gwasbf.parallel.machine import Machine
 from gwasbf.parallel.ordered import ordered_map
 from gwasbf.results.columns import (
+    CASE_FREQUENCIES,
     GENES,
     JOINT,
     LOCI,
@@ -184,7 +185,11 @@ def describe_loci(rows: pa.Table, clumps: Clumps, options: LociOptions) -> list[
 
 
 def loci_table(
-    found: list[dict[str, Any]], traits: list[str], genes: GeneMap | None, options: LociOptions
+    found: list[dict[str, Any]],
+    traits: list[str],
+    genes: GeneMap | None,
+    options: LociOptions,
+    has_cases: bool,
 ) -> pa.Table:
     names = [*LOCI]
     if genes is not None:
@@ -195,4 +200,5 @@ def loci_table(
     found = sorted(found, key=lambda locus: order[locus["trait"]])
     names += ["clumped", "note", *(WHOLE_KINSHIP if options.whole_kinship else ())]
     names += JOINT if options.joint else ()
+    names += CASE_FREQUENCIES if has_cases else ()
     return pa.Table.from_pylist(found, schema_of(names))

@@ -27,11 +27,10 @@ class WholeKinship:
         if options.model == "auto":
             options = options.replace(model=scanned if takes_grm(scanned) else BY_TRAIT)
         whole = options.only(AssocOptions).replace(no_loco=True)
-        self._model = ScanModel("--whole-kinship", whole, scan, machine)
-        self.study = self._model.study
+        self.model = ScanModel("--whole-kinship", whole, scan, machine)
 
     def _strengths(self, found: list[dict[str, Any]]) -> list[float]:
-        model = self._model
+        model = self.model
         analysis = model.analysis(locus["trait"] for locus in found)
         leads = np.array([locus["variant"] for locus in found])
         blocks = retest(

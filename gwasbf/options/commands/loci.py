@@ -6,7 +6,7 @@ from gwasbf.options.command import TRAITS, ReadsScan
 from gwasbf.options.grm import Solving
 from gwasbf.options.kinds import FRACTION, SWITCH, TABLE, TableSource, number
 from gwasbf.options.models import MIXED_FLAG, ModelOptions
-from gwasbf.options.study import CohortOptions
+from gwasbf.options.study import CohortOptions, StudyOptions
 
 _REFUSED = {
     "null": "cannot be used with `loci`; give the options that fitted it",
@@ -44,12 +44,20 @@ class LociOptions(ModelOptions, Solving, ReadsScan, heading="Clumping"):
     whole_kinship: bool = option(
         SWITCH, "Test each lead SNP again, with its chromosome in the GRM.", False, heading="Model"
     )
+    case_frequencies: bool = option(
+        SWITCH,
+        "Give each lead SNP's frequency in cases and in controls, from the scan's traits and "
+        "covariates. --joint and --whole-kinship do so too.",
+        False,
+        heading="Model",
+    )
     model: str = varied(ModelOptions.model, help="The model of those tests. auto is the scan's.")
 
     def check(self) -> None:
         if not (self.joint or self.whole_kinship):
             of_tests = ModelOptions.declared | Solving.declared
             shared = CohortOptions.declared | ReadsScan.declared
+            shared |= StudyOptions.declared if self.case_frequencies else {}
             reason = "applies only to --whole-kinship and --joint"
             self.refuse((name for name in of_tests if name not in shared), reason)
         if not self.joint:
