@@ -38,14 +38,14 @@ def _with_commas(text: Bytes) -> Bytes:
 def format_lines(table: pa.Table, csv: bool = False) -> tuple[Bytes, Ints]:
     """The rows, and where each starts and the last one ends.
 
-    `p` is written from `neg_log10_p`, so that it is never 0.
+    `p`, and each of its kind such as `p_joint`, is written from its log, so that it is never 0.
     """
     layout: list[tuple[int, int]] = []
     numbers: list[np.ndarray] = []
     texts: list[pa.Array] = []
     names = table.column_names
     for name, column in zip(names, table.columns, strict=True):
-        if f"neg_log10_{name}" in names and name in ("p", "p_whole_kinship", "p_het", "p_any"):
+        if f"neg_log10_{name}" in names and name.partition("_")[0] == "p":
             kind, column = POWER, table[f"neg_log10_{name}"]
         elif pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
             kind = NUMBER

@@ -63,3 +63,7 @@ def test_text_survives_tabs_quotes_and_line_breaks():
 )
 def test_a_trait_cannot_steer_its_file(trait, part):
     assert file_name_part(trait) == part
+
+
+def test_every_kind_of_p_is_written_from_its_log():
+    assert lines(p_joint=[0.0], neg_log10_p_joint=[400.0]) == ["1e-400\t400"]
