@@ -105,6 +105,37 @@ def test_scores_equal_the_dense_formulas_without_a_chromosome_and_on_x(families,
     assert (rows.n_cases == 72).all() and (rows.n_controls == 168).all()
 
 
+def test_a_mixture_scan_frees_the_dispersion(families, scans, tmp_path):
+    rng = np.random.default_rng(0)
+    liability = stats.zscore(rng.normal(size=300) @ mean_imputed(families.calls[:300]))
+    cases = (liability + 1.5 * rng.normal(size=N) > 0) * 1.0
+    options = families.options | {"pheno": table(case=cases), "mixture": True}
+    rows = gwasbf.assoc(**options, no_saddlepoint=True)
+    tau, dispersion = record(rows)["tau"], record(rows)["dispersion"]
+    assert not record(rows)["mixture"]["used"]
+    assert 0.6 < dispersion < 0.95 and record(scans["exact"])["dispersion"] == 1
+
+    kinship = dense_kinship(families.calls[:300])
+    projection, working = dense_pql(cases, families.age, kinship, tau)
+    residuals = projection @ working
+    for part in (np.eye(N), kinship):
+        expected = dispersion * np.vdot(projection, part)
+        assert residuals @ part @ residuals == pytest.approx(expected, rel=1e-4)
+
+    null = dense_pql(cases, families.age, dense_kinship(families.calls[100:300]), tau)
+    scores, variances = dense_scores(mean_imputed(families.calls[:100]), *null)
+    beta, se = scores / variances, np.sqrt(dispersion / variances)
+    np.testing.assert_allclose(rows.beta[:100], beta, rtol=1e-5, atol=1e-6)
+    np.testing.assert_allclose(rows.se[:100], se, rtol=1e-6)
+    np.testing.assert_allclose(rows.p[:100], stats.chi2.sf((beta / se) ** 2, 1), rtol=1e-5)
+
+    gwasbf.assoc(**options, save_null=tmp_path / "null")
+    again = gwasbf.assoc(**options, no_saddlepoint=True, null=tmp_path / "null")
+    np.testing.assert_allclose(again[NUMBERS], rows[NUMBERS], rtol=1e-9)
+    iterative = gwasbf.assoc(**options, no_saddlepoint=True, solver="iterative")
+    assert iterative.lrt.mean() == pytest.approx(rows.lrt.mean(), rel=0.02)
+
+
 def test_only_outlying_scores_are_corrected(families, scans):
     plain, rows = gwasbf.assoc(**families.options, no_saddlepoint=True), scans["exact"]
     noted = rows.note.fillna("").str.contains("saddlepoint")

@@ -85,8 +85,21 @@ def test_true_effects_gain_and_keep_their_size_and_share(panel, solver):
     left = np.var(panel.traits["y"] - panel.age / 2)
     share = EFFECT**2 * panel.calls[CAUSAL].var(axis=1).mean() / left
     assert after.pve["y"].mean() == pytest.approx(share, rel=0.25)
-    null = found[~found.snp.isin(after.snp)]
-    assert np.mean(null.p < 0.001) < 0.01
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_chromosomes_without_effects_are_calibrated(panel, solver):
+    rng, count = np.random.default_rng(0), 6
+    values = rng.normal(0, 0.06, (count, 160)) @ panel.calls[:160] + rng.normal(0, 0.6, (count, N))
+    values += EFFECT * panel.calls[CAUSAL[:2]].sum(axis=0)
+    traits = {f"y{number}": y for number, y in enumerate(values)}
+    traits |= {f"case_{name}": (y > np.quantile(y, 0.6)) * 1.0 for name, y in traits.items()}
+    options = panel.options | {"pheno": table(**traits), "solver": solver, "chr": "3,4"}
+    rows = gwasbf.assoc(**options, mixture=True)
+    assert all(trait["mixture"]["used"] for trait in rows.attrs["run"]["traits"].values())
+    for _, own in rows.groupby(rows.n_cases.isna()):
+        assert np.mean(own.p < 0.001) < 0.01
+        assert own.lrt.mean() == pytest.approx(1, abs=3 * np.sqrt(2 / len(own)))
 
 
 @pytest.mark.parametrize("solver", SOLVERS)

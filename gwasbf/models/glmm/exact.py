@@ -169,6 +169,7 @@ class ExactGlmm(GlmmNull):
             TAU_TOLERANCE,
             partial(_leading, kernel, basis),
             features and features.take_samples(rows),
+            self.analysis.mixture,
         )
         for index, cases in zip(group.traits, cases_of(group).T.copy(), strict=True):
             offset = log_odds_offset(self.analysis.offsets, index, TYPICAL, group)
@@ -234,8 +235,10 @@ class ExactGlmm(GlmmNull):
             fitted = self._read(grm, group, stratum)
         with threadpool_limits(1):  # a saved null then gives the same bits under any --threads
             return [
-                FactoredScores(LogisticScores(y, fit.risks, with_axes(basis, fit.axes)), fit.factor)
-                for y, fit in zip(cases, fitted, strict=True)
+                FactoredScores(
+                    LogisticScores(y, risks, with_axes(basis, axes), self.dispersion[i]), factor
+                )
+                for i, y, (axes, risks, factor) in zip(group.traits, cases, fitted, strict=True)
             ]
 
     def _fit_of(self, group: TraitGroup, stratum: Stratum) -> NullFit:
@@ -251,7 +254,10 @@ class ExactGlmm(GlmmNull):
             self._whole_fits[group.traits] = self._fit_of(group, Stratum(WHOLE, kind))
         with threadpool_limits(1):
             bases = {i: with_axes(basis, self._axes[i][group.members]) for i in group.traits}
-        starts = [Start(self.tau[i], bases[i], self._starts[kind, i]) for i in group.traits]
+        starts = [
+            Start(self.tau[i], bases[i], self._starts[kind, i], self.dispersion[i])
+            for i in group.traits
+        ]
         kernel, divisor = self._wholes[group.members.tobytes()]
         calls, whole = pools.calls(pool, group, divisor), self._whole_fits.get(group.traits)
         return PooledGlmmFit(group, calls, kernel, starts, whole, self.spec)
@@ -274,7 +280,7 @@ class ExactGlmm(GlmmNull):
         start, times = covariate_mode(cases, basis).shifted(offset), partial(_times, kernel)
         risks = find_modes(times, basis, start, np.array([tau]), MODE_TOLERANCE).risks[:, 0]
         factor = working_factor(kernel, risks, tau) if tau else None
-        null = FactoredScores(LogisticScores(cases, risks, basis), factor)
+        null = FactoredScores(LogisticScores(cases, risks, basis, self.dispersion[index]), factor)
         return ExactGlmmFit(group, [null], [tau], self.spec, False)
 
     def draws(self, group: TraitGroup, rng: np.random.Generator, count: int) -> Floats:

@@ -64,7 +64,7 @@ class DrawnFit(DenseFit):
 
     def test_terms(self, terms: Floats) -> Estimates:
         scored, white = Snps(terms[0]).against(self._null)
-        scores = white @ self.groups[0].regression.traits
+        scores = white @ self.groups[0].regression.traits * self._null.dispersion**0.5
         notes = scored.notes[:, None].repeat(scores.shape[1], axis=1)
         drawn = scored._replace(scores=scores, variances=scored.variances[:, None], notes=notes)
         return score_estimates(self._null, drawn, self.spec.priors.prior_sd, saddlepoint=False)
@@ -122,4 +122,7 @@ class ExactGlmmFit(ListingFit):
             def whiten(x: Floats, null: FactoredScores = null) -> Floats:
                 return null.whiten(null.weigh(x))
 
-            yield index, LinearProblem(self.groups[0], null.white_residuals, whiten, noise=1.0)
+            yield (
+                index,
+                LinearProblem(self.groups[0], null.white_residuals, whiten, noise=null.dispersion),
+            )

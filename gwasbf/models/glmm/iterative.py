@@ -35,7 +35,7 @@ class IterativeGlmm(GlmmNull, IterativeNull):
             raise lacks_sexes("the null model")
         basis = with_axes(group.regression.basis, self._arrays[own.axes])
         risks = self._arrays[own.shared(left_out, "risks")]
-        null = IterativeScores(cases_of(group)[:, 0], risks, basis)
+        null = IterativeScores(cases_of(group)[:, 0], risks, basis, self.dispersion[index])
         calibrated = self._calibrated(own, left_out, name) if null.scale.any() else _UNCALIBRATED
         if solve := self._row_solver(entries, null.basis, left_out, linear_h2(tau), null.scale):
             null.solver = lambda rows: solve(rows) / (1 + tau)

@@ -126,6 +126,8 @@ class IterativeGlmmFit(NullFit):
             return null.solve(null.weigh(x)) * null.scale
 
         working = null.log_odds * null.shrinkage + null.residuals * null.inverse_scale
-        problem = LinearProblem(self.groups[0], working - working.mean(), solve=solve, noise=1.0)
+        problem = LinearProblem(
+            self.groups[0], working - working.mean(), solve=solve, noise=null.dispersion
+        )
         if null.scale.any():  # else the covariates decide every outcome
             yield self.traits[0], problem

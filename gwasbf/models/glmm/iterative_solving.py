@@ -52,6 +52,7 @@ def linear_h2(tau: float) -> float:
 class GlmmFitter(NullFitter):
     def __init__(self, analysis: Analysis, grm: GrmSource, machine: Machine) -> None:
         super().__init__(analysis, grm, machine)
+        self._free_dispersion = analysis.mixture
         self._axes: dict[int, Floats] = {}  # by trait: the fixed ones, over the cohort
 
     def _spans_kept(self, group: TraitGroup) -> int:
@@ -64,15 +65,17 @@ class GlmmFitter(NullFitter):
 
     def _reml_terms(
         self, matrix: GrmOperator, null: LogisticScores, tau: float, vector: Floats
-    ) -> tuple[float, float]:
-        """A `pql.RemlTerms`, whose trace is a mean over random probes (Hutchinson 1990)."""
+    ) -> tuple[float, float, float]:
+        """A `pql.RemlTerms`, whose traces are means over random probes (Hutchinson 1990)."""
         probes = np.random.default_rng(self._seed).choice([-1.0, 1.0], (PROBES, matrix.n))
         targets = np.vstack([null.free(probes), null.weigh(vector[None])]).T.copy()
         solver = self.solver(matrix, null.basis, null.scale)
         left_out, h2 = np.full(PROBES + 1, WHOLE), np.full(PROBES + 1, linear_h2(tau))
         solved = solver.solve(targets, left_out, h2, TRAIT_TOLERANCE) / (1 + tau)
         absorbed = dots(targets, targets - solved)[:PROBES].mean()
-        return float(absorbed), float(targets[:, -1] @ solved[:, -1])
+        taken = dots(targets * null.weights[:, None], targets - solved)[:PROBES].mean()
+        expected = null.weights @ (1 - (null.basis**2).sum(axis=1)) - taken
+        return float(absorbed), float(expected), float(targets[:, -1] @ solved[:, -1])
 
     def _leading(self, matrix: GrmOperator, basis: Floats) -> Axes:
         def times(vectors: Floats) -> Floats:
@@ -94,6 +97,7 @@ class GlmmFitter(NullFitter):
             TAU_TOLERANCE,
             partial(self._leading, matrix, basis),
             matrix.features,
+            self._free_dispersion,
         )
 
     def _record(self, index: int, group: TraitGroup, null: TraitNull) -> None:

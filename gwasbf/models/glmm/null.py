@@ -14,13 +14,13 @@ from gwasbf.stats.estimates import Estimates, Note
 from gwasbf.stats.logistic.pql import MOST_TAU, latent_share
 from gwasbf.study.trait_groups import LISTED_TRAITS
 
-RECORDED = ("tau", "tau_se", "structure_axes")
+RECORDED = ("tau", "tau_se", "structure_axes", "dispersion")
 
 
 def described(null: TraitNull) -> dict[str, Any]:
     """For the run record and a saved null's header."""
     se = null.tau_se if math.isfinite(null.tau_se) else None
-    values = null.tau, se, null.axes.shape[1]
+    values = null.tau, se, null.axes.shape[1], null.dispersion
     return {"h2": latent_share(null.tau), **dict(zip(RECORDED, values, strict=True))}
 
 
@@ -38,8 +38,10 @@ def joined(parts: Sequence[Estimates], cases: Floats, tau: Sequence[float]) -> E
 class GlmmNull(MixedNull):
     def _adopt(self, fits: Mapping[int, Mapping[str, Any]]) -> None:
         """`fits` has what `described` gives, by the trait's index."""
+        fits = {index: {"dispersion": 1.0, **fit} for index, fit in fits.items()}
         self._recorded = {i: {name: fit[name] for name in RECORDED} for i, fit in fits.items()}
         self.tau: dict[int, float] = {index: fit["tau"] for index, fit in fits.items()}
+        self.dispersion: dict[int, float] = {i: fit["dispersion"] for i, fit in fits.items()}
         self.h2 = {index: fit["h2"] for index, fit in fits.items()}
         for index in sorted(fits)[:LISTED_TRAITS]:
             log.info(

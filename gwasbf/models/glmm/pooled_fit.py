@@ -30,6 +30,7 @@ class Start(NamedTuple):
     tau: float
     basis: Floats  # with the axes that are fixed effects
     mode: Modes
+    dispersion: float
 
 
 class PooledGlmmFit(PooledFit):
@@ -52,11 +53,11 @@ class PooledGlmmFit(PooledFit):
     def _test_trait(
         self, start: Start, kernels: DowndatedKernels, snps: Sequence[Snps]
     ) -> Estimates:
-        tau, basis, mode = start
+        tau, basis, mode, dispersion = start
         taus, spec = np.full(len(snps), tau), self.spec
         modes = find_modes(kernels.times, basis, mode.take([0] * len(snps)), taus, MODE_TOLERANCE)
         cases = mode.cases[:, 0]
-        nulls = [LogisticScores(cases, risks, basis) for risks in modes.risks.T.copy()]
+        nulls = [LogisticScores(cases, risks, basis, dispersion) for risks in modes.risks.T.copy()]
         weighed = [each.weighed(null) for each, null in zip(snps, nulls, strict=True)]
         counts = [len(rows) for rows, _ in weighed]
         owners = np.repeat(np.arange(len(nulls)), counts)

@@ -55,8 +55,9 @@ class TraitNull:
 
     tau: float
     tau_se: float
-    axes: Floats  # samples × those that are fixed effects
     mode: Modes
+    dispersion: float
+    axes: Floats  # samples × those that are fixed effects
 
 
 class TauFitter:
@@ -70,10 +71,13 @@ class TauFitter:
         tolerance: float,
         leading: Callable[[], Axes],
         features: StandardizedSnps | None,
+        free_dispersion: bool,
     ) -> None:
         """`leading` finds the kinship's axes, free of the covariates. `features` are its SNPs."""
         self._basis, self._leading, self._features = basis, functools.cache(leading), features
-        self._estimate = functools.partial(estimate_tau, times, terms, tolerance=tolerance)
+        self._estimate = functools.partial(
+            estimate_tau, times, terms, tolerance=tolerance, free_dispersion=free_dispersion
+        )
 
     @functools.cached_property
     def _genome_wide(self) -> Bools:
@@ -92,7 +96,7 @@ class TauFitter:
         leading, mode = self._leading(), null.mode
         weighted = LogisticScores(mode.cases[:, 0], mode.risks[:, 0], basis)
         weights = (weighted.weigh(leading.vectors.T) ** 2).sum(axis=1)
-        variances = weights / (1 + null.tau * leading.values * weights)
+        variances = null.dispersion * weights / (1 + null.tau * leading.values * weights)
         squares = (mode.dual[:, 0] @ leading.vectors) ** 2
         total = mode.dual[:, 0] @ mode.random[:, 0] / null.tau  # at REML's root, tr PK
         inflating = leading.values * (squares - CHANCE * variances) > INFLATION * total
@@ -109,16 +113,15 @@ class TauFitter:
     def fit(self, trait: str, cases: Floats, offset: Floats | float = 0.0) -> TraitNull:
         """τ is estimated under the offset, which the mode that comes back then lacks."""
         basis, start = self._basis, starting_mode(trait, Inheritance.AUTOSOMAL, cases, self._basis)
-        tau, se, mode = self._estimate(basis, start.shifted(offset))
-        null, fixed = TraitNull(tau, se, np.empty((len(cases), 0)), mode), np.zeros(1, np.bool_)
+        null = TraitNull(*self._estimate(basis, start.shifted(offset)), np.empty((len(cases), 0)))
+        fixed = np.zeros(1, np.bool_)
         while null.tau and (added := self._inflating(null, basis) & ~fixed).any():
             fixed = fixed | added
             axes = self._leading().vectors[:, fixed]
             if (wider := self._start_with(axes, start)) is None:
                 break
             basis = with_axes(self._basis, axes)
-            tau, se, mode = self._estimate(basis, wider.shifted(offset))
-            null = TraitNull(tau, se, axes, mode)
+            null = TraitNull(*self._estimate(basis, wider.shifted(offset)), axes)
         if count := null.axes.shape[1]:
             log.info(
                 f"{trait}: the risk follows {count} of the kinship's leading axes more than τ "

@@ -28,7 +28,7 @@ class FactoredScores(LogisticScores):
     """With no factor, τ is 0."""
 
     def __init__(self, weighted: LogisticScores, factor: Triangular | None) -> None:
-        super().__init__(weighted.cases, weighted.risks, weighted.covariates)
+        super().__init__(weighted.cases, weighted.risks, weighted.covariates, weighted.dispersion)
         self.factor = factor
         self.white_basis = np.linalg.qr(factor.rotate(self.basis.T).T)[0] if factor else self.basis
 
@@ -52,12 +52,13 @@ class FactoredScores(LogisticScores):
         """Their product with a whitened row is its score."""
         return self.residuals @ self.factor.lower if self.factor else self.residuals
 
-    def absorbed(self) -> float:
-        """tr(I − A⁻¹) among the contrasts: the degrees of freedom that the random effects take."""
+    def traces(self) -> tuple[float, float]:
+        """Among the contrasts: tr(I − A⁻¹), which the random effects take, and tr s²A⁻¹."""
         assert self.factor
-        inside = (self.solve_white(self.white_basis.T) ** 2).sum()
-        size = len(self.basis) - self.basis.shape[1]
-        return float(size - self.factor.precision_diagonal(0.0).sum() + inside)
+        inside = self.solve_white(self.white_basis.T) ** 2
+        size, diagonal = len(self.basis) - self.basis.shape[1], self.factor.precision_diagonal(0.0)
+        absorbed = size - diagonal.sum() + inside.sum()
+        return float(absorbed), float(self.weights @ (diagonal - inside.sum(axis=0)))
 
 
 class ListedScores:
@@ -107,7 +108,7 @@ class ListedScores:
 
 def exact_reml_terms(
     kernel: Floats, weighted: LogisticScores, tau: float, vector: Floats
-) -> tuple[float, float]:
+) -> tuple[float, float, float]:
     """With its kernel, a `pql.RemlTerms`."""
     null = FactoredScores(weighted, working_factor(kernel, weighted.risks, tau))
-    return null.absorbed(), float((null.whiten(null.weigh(vector[None])) ** 2).sum())
+    return *null.traces(), float((null.whiten(null.weigh(vector[None])) ** 2).sum())

@@ -8,6 +8,7 @@ REML equation of the working model at that mode, as in GMMAT (Chen et al. 2016).
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,7 @@ KinshipTimes = Callable[[Floats, Ints], Floats]  # of vectors, and the columns t
 
 LOGISTIC_VARIANCE = math.pi**2 / 3
 LEAST_TAU, FIRST_TAU, MOST_TAU = 1e-4, 0.5, 9 * LOGISTIC_VARIANCE
+LEAST_DISPERSION = 0.6  # unrelated samples cannot tell it from τ, and both would run away
 _FARTHEST = 30.0  # log odds: beyond, a risk would round to 1
 _LONGEST_STEP = 5.0  # in log odds
 _STEP_TOLERANCE = 1e-2  # of one Newton step's solve, whose error the next step mends
@@ -141,8 +143,15 @@ def find_modes(
     )
 
 
-# For one fit's weights, τ, and a vector v: tr(I − A⁻¹), and vᵀPv. LogisticScores defines A.
-RemlTerms = Callable[[LogisticScores, float, Floats], tuple[float, float]]
+# For one fit's weights, τ, and a vector v: tr(I − A⁻¹), tr P and vᵀPv. LogisticScores has A.
+RemlTerms = Callable[[LogisticScores, float, Floats], tuple[float, float, float]]
+
+
+class TauEstimate(NamedTuple):
+    tau: float
+    se: float
+    mode: Modes
+    dispersion: float = 1.0
 
 
 def _next_tau(tried: list[tuple[float, float]], information: float) -> float:
@@ -162,33 +171,46 @@ def _next_tau(tried: list[tuple[float, float]], information: float) -> float:
 
 
 def estimate_tau(
-    times: KinshipTimes, terms: RemlTerms, basis: Floats, start: Modes, tolerance: float
-) -> tuple[float, float, Modes]:
-    """One trait's τ, its standard error, and its mode, by average-information REML.
+    times: KinshipTimes,
+    terms: RemlTerms,
+    basis: Floats,
+    start: Modes,
+    tolerance: float,
+    free_dispersion: bool = False,
+) -> TauEstimate:
+    """For one trait, by average-information REML (Gilmour et al. 1995).
 
-    The search stops within `tolerance` standard errors of the root (Gilmour et al. 1995).
+    The search stops within `tolerance` standard errors of the root. With `free_dispersion`, the
+    residuals' covariance is φP, as in a quasi-likelihood (Wolfinger and O'Connell 1993).
     """
     tau, modes = FIRST_TAU, start
+    least_dispersion = LEAST_DISPERSION if free_dispersion else 1.0
     tried: list[tuple[float, float]] = []
     if not start.uncertain.any():
-        return 0.0, math.nan, start
+        return TauEstimate(0.0, math.nan, start)
     for _ in range(_MOST_STEPS):
         modes = find_modes(times, basis, modes, np.array([tau]), tolerance / 1000)
-        pushed = modes.random[:, 0] / tau  # Ku
+        residuals, pushed = modes.dual[:, 0], modes.random[:, 0] / tau  # u and Ku
         weighted = LogisticScores(modes.cases[:, 0], modes.risks[:, 0], basis)
-        trace, curvature = terms(weighted, tau, pushed)
+        absorbed, expected, curvature = terms(weighted, tau, pushed)
         share = weighted.shrinkage**2  # or τ would stand in for the covariates' overfit
-        score = (share * (modes.dual[:, 0] @ pushed) - trace / tau) / 2
-        information = share * curvature / 2
+        dispersion = np.clip(share * (residuals @ residuals) / expected, least_dispersion, 1)
+        observed = share * (residuals @ pushed)
+        score = (observed / dispersion - absorbed / tau) / 2
+        information = share * curvature / 2 / dispersion
         se = 1 / math.sqrt(information) if information > 0 else math.inf
         if not math.isfinite(se) or (tau == LEAST_TAU and score <= 0):
-            return 0.0, se, start
+            return TauEstimate(0.0, se, start)
+        # Short of the root, the kinship's own SNPs may call for more.
+        found = TauEstimate(
+            tau, se, modes, float(np.clip(observed * tau / absorbed, dispersion, 1))
+        )
         if abs(score) * se < tolerance or (tau == MOST_TAU and score > 0):
             break
         tried.append((tau, float(score)))
-        tau, before = _next_tau(tried, information), tau
-        if abs(tau - before) < tolerance * se / 100 and tau > LEAST_TAU:  # the score's own error
-            return before, se, modes
-        if tau > before:  # keep b, or it would overshoot
-            modes = replace(modes, dual=modes.dual * before / tau)
-    return tau, se, modes
+        tau = _next_tau(tried, information)
+        if abs(tau - found.tau) < tolerance * se / 100 and tau > LEAST_TAU:  # the score's own error
+            break
+        if tau > found.tau:  # keep b, or it would overshoot
+            modes = replace(modes, dual=modes.dual * found.tau / tau)
+    return found

@@ -101,6 +101,9 @@ def score_estimates(
     null: LogisticScores, scored: Scored, prior_sd: Sequence[float], saddlepoint: bool
 ) -> Estimates:
     """One Newton step from the null gives most rows. Outlying scores get more."""
+    # In units of √dispersion, a score has the variance and the law that the null gives it.
+    unit = null.dispersion**0.5
+    scored, prior_sd = scored._replace(scores=scored.scores / unit), [sd / unit for sd in prior_sd]
     variances = np.where(scored.notes == 0, scored.variances, np.nan)
     beta, se, lrt = scored.scores / variances, variances**-0.5, scored.scores**2 / variances
     columns: dict[str, Floats] = {"beta": beta, "se": se, "lrt": lrt}
@@ -114,6 +117,8 @@ def score_estimates(
         law = null.law(solved, scored.scores[snps], variances[snps])
         for name, values in _outlying_columns(null, law, allele, prior_sd).items():
             columns[name][snps] = values
+    beta *= unit
+    se *= unit
     failed = (scored.notes == 0) & np.isnan(sum(columns.values()))
     found.mark(corrected & ~failed, Note.FIRTH | Note.SADDLEPOINT)
     found.mark(failed, Note.NOT_CONVERGED)

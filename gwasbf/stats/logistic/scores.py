@@ -18,9 +18,15 @@ _UNSEEN = 1e-8  # of the largest singular value: a covariate that only separated
 
 
 class LogisticScores:
-    """`risks` are the null's fitted probabilities, 0 or 1 where the covariates are certain."""
+    """`risks` are the null's fitted probabilities, 0 or 1 where the covariates are certain.
 
-    def __init__(self, cases: Floats, risks: Floats, basis: Floats) -> None:
+    A score's true variance is `dispersion` times the one that they give.
+    """
+
+    def __init__(
+        self, cases: Floats, risks: Floats, basis: Floats, dispersion: float = 1.0
+    ) -> None:
+        self.dispersion = dispersion
         self.cases, self.risks, self.scale = cases, risks, np.sqrt(risks * (1 - risks))
         self.covariates, uncertain = basis, self.scale > 0
         self.inverse_scale = uncertain / np.where(uncertain, self.scale, 1)

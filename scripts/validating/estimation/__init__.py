@@ -38,6 +38,7 @@ CHECKS = [
     Check("mixture-nulls-mice", mixture.nulls_in_mice),
     Check("mixture-nulls-maize", mixture.nulls_in_maize),
     Check("mixture-nulls-glmm", mixture.nulls_of_glmm),
+    Check("mixture-tails-glmm", glmm.with_mixture),
     Check("prior-grid", run_choices.prior_grid),
     Check("polygenic-loci", run_choices.polygenic_loci),
     Check("joint-loci-mice", joint_loci.in_mice),

@@ -156,6 +156,12 @@ def among_relatives_iteratively(trial: Trial) -> Iterator[Finding]:
     return _iteratively(trial, _relatives(trial))
 
 
+def with_mixture(trial: Trial) -> Iterator[Finding]:
+    """Its fitted dispersion takes away the plain model's caution, so the tail must hold alone."""
+    for design in (_relatives(trial), next(_populations(trial, "People", bolt_people(trial)))):
+        yield from _through_assoc(design, ", `--mixture`", mixture=True)
+
+
 def in_two_populations(trial: Trial) -> Iterator[Finding]:
     for name, cohort in (("Maize", _maize()), ("People", bolt_people(trial))):
         for design in _populations(trial, name, cohort):
