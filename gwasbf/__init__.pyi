@@ -1058,6 +1058,17 @@ def correlation(
     vcf_field: Literal['DS', 'GT', 'GP', 'HDS'] | None = None,
     autosomes: int | None = None,
     inheritance: str | Sequence[str] | None = None,
+    pheno: StrPath | DataFrame | Series | None = None,
+    pheno_name: str | Sequence[str] | None = None,
+    covar: StrPath | DataFrame | Series | Sequence[StrPath | DataFrame | Series] | None = None,
+    covar_name: str | Sequence[str] | None = None,
+    categorical: str | Sequence[str] | None = None,
+    id_column: str | None = None,
+    where: str | Sequence[str] | None = None,
+    sex_column: str | None = None,
+    missing_code: str | float | Sequence[str | float] | None = None,
+    transform: Literal['rank-normal', 'log'] | None = None,
+    basis: str | Sequence[str] | None = None,
     keep: StrPath | DataFrame | Collection[str | int | tuple[str, str]] | None = None,
     remove: StrPath | DataFrame | Collection[str | int | tuple[str, str]] | None = None,
     extract: StrPath | DataFrame | Collection[str | int] | None = None,
@@ -1070,6 +1081,11 @@ def correlation(
     mind: float | None = None,
     hwe: float | None = None,
     min_info: float | None = None,
+    hwe_controls: bool | None = False,
+    kinship: StrPath | DataFrame | None = None,
+    standardize: Literal['unit', 'hwe'] | None = None,
+    max_relatedness: float | None = None,
+    solver: Literal['auto', 'exact', 'iterative'] | None = 'auto',
     columns: str | dict[str, str] | Sequence[str | dict[str, str]] | None = None,
     n: str | int | Sequence[int] | None = None,
     cases: str | int | Sequence[int] | None = None,
@@ -1085,7 +1101,9 @@ def correlation(
 ) -> DataFrame:
     """Estimate the genetic correlation of each pair of traits.
 
-    It takes their scans, which may share samples, and uses LD score regression.
+    From the traits, and genotypes or a kinship, it uses bivariate REML, which also gives the
+    residual correlation. With `sumstats` it uses LD score regression. Either way, the traits
+    may be on the same, overlapping or separate samples.
 
     Parameters
     ----------
@@ -1109,6 +1127,28 @@ def correlation(
     inheritance : str | Sequence[str]
         How chromosomes are inherited: autosomal, X, Y, XY, Z, W or MT. [default: by their names
         and calls]
+    pheno : StrPath | DataFrame | Series
+        Table of traits.
+    pheno_name : str | Sequence[str]
+        Traits. [default: all numeric and two-label]
+    covar : StrPath | DataFrame | Series | Sequence[StrPath | DataFrame | Series]
+        Table of covariates. Repeat it for several.
+    covar_name : str | Sequence[str]
+        Covariates, such as age,PC1-PC4. [default: all columns but the IDs]
+    categorical : str | Sequence[str]
+        Covariates whose numbers are labels.
+    id_column : str
+        The column of sample IDs, where it is not the first.
+    where : str | Sequence[str]
+        Use only these rows, such as trial=2013.
+    sex_column : str
+        The column that gives each sample's sex.
+    missing_code : str | float | Sequence[str | float]
+        Missing value, or `none`. [default: -9]
+    transform : Literal['rank-normal', 'log']
+        First take the inverse normal or the logarithm of each trait with over two values.
+    basis : str | Sequence[str]
+        Curve a covariate: age:poly:3, age:rbf:8, age:sigmoid:8 or age:log.
     keep : StrPath | DataFrame | Collection[str | int | tuple[str, str]]
         Keep only these samples.
     remove : StrPath | DataFrame | Collection[str | int | tuple[str, str]]
@@ -1133,6 +1173,16 @@ def correlation(
         Drop variants with a lower Hardy-Weinberg p.
     min_info : float
         Drop dosages with a lower imputation quality.
+    hwe_controls : bool
+        Apply `hwe` to the controls alone, not to the cases.
+    kinship : StrPath | DataFrame
+        A GRM: GCTA's prefix, GEMMA's matrix, a labelled table or what `kinship` returned.
+    standardize : Literal['unit', 'hwe']
+        Scale the GRM's SNPs by their SD or by √2pq. [default: unit]
+    max_relatedness : float
+        Drop one of each pair with a higher kinship (siblings have 0.5).
+    solver : Literal['auto', 'exact', 'iterative']
+        Iterative is for large cohorts, and auto chooses by size and memory. [default: auto]
     columns : str | dict[str, str] | Sequence[str | dict[str, str]]
         The columns of a table of unknown layout, such as effect_allele=A1,beta=B.
     n : str | int | Sequence[int]
@@ -1178,6 +1228,17 @@ def correlation(
     vcf_field: Literal['DS', 'GT', 'GP', 'HDS'] | None = None,
     autosomes: int | None = None,
     inheritance: str | Sequence[str] | None = None,
+    pheno: StrPath | DataFrame | Series | None = None,
+    pheno_name: str | Sequence[str] | None = None,
+    covar: StrPath | DataFrame | Series | Sequence[StrPath | DataFrame | Series] | None = None,
+    covar_name: str | Sequence[str] | None = None,
+    categorical: str | Sequence[str] | None = None,
+    id_column: str | None = None,
+    where: str | Sequence[str] | None = None,
+    sex_column: str | None = None,
+    missing_code: str | float | Sequence[str | float] | None = None,
+    transform: Literal['rank-normal', 'log'] | None = None,
+    basis: str | Sequence[str] | None = None,
     keep: StrPath | DataFrame | Collection[str | int | tuple[str, str]] | None = None,
     remove: StrPath | DataFrame | Collection[str | int | tuple[str, str]] | None = None,
     extract: StrPath | DataFrame | Collection[str | int] | None = None,
@@ -1190,6 +1251,11 @@ def correlation(
     mind: float | None = None,
     hwe: float | None = None,
     min_info: float | None = None,
+    hwe_controls: bool | None = False,
+    kinship: StrPath | DataFrame | None = None,
+    standardize: Literal['unit', 'hwe'] | None = None,
+    max_relatedness: float | None = None,
+    solver: Literal['auto', 'exact', 'iterative'] | None = 'auto',
     columns: str | dict[str, str] | Sequence[str | dict[str, str]] | None = None,
     n: str | int | Sequence[int] | None = None,
     cases: str | int | Sequence[int] | None = None,
@@ -1205,7 +1271,9 @@ def correlation(
 ) -> DataFrame | None:
     """Estimate the genetic correlation of each pair of traits.
 
-    It takes their scans, which may share samples, and uses LD score regression.
+    From the traits, and genotypes or a kinship, it uses bivariate REML, which also gives the
+    residual correlation. With `sumstats` it uses LD score regression. Either way, the traits
+    may be on the same, overlapping or separate samples.
 
     Parameters
     ----------
@@ -1229,6 +1297,28 @@ def correlation(
     inheritance : str | Sequence[str]
         How chromosomes are inherited: autosomal, X, Y, XY, Z, W or MT. [default: by their names
         and calls]
+    pheno : StrPath | DataFrame | Series
+        Table of traits.
+    pheno_name : str | Sequence[str]
+        Traits. [default: all numeric and two-label]
+    covar : StrPath | DataFrame | Series | Sequence[StrPath | DataFrame | Series]
+        Table of covariates. Repeat it for several.
+    covar_name : str | Sequence[str]
+        Covariates, such as age,PC1-PC4. [default: all columns but the IDs]
+    categorical : str | Sequence[str]
+        Covariates whose numbers are labels.
+    id_column : str
+        The column of sample IDs, where it is not the first.
+    where : str | Sequence[str]
+        Use only these rows, such as trial=2013.
+    sex_column : str
+        The column that gives each sample's sex.
+    missing_code : str | float | Sequence[str | float]
+        Missing value, or `none`. [default: -9]
+    transform : Literal['rank-normal', 'log']
+        First take the inverse normal or the logarithm of each trait with over two values.
+    basis : str | Sequence[str]
+        Curve a covariate: age:poly:3, age:rbf:8, age:sigmoid:8 or age:log.
     keep : StrPath | DataFrame | Collection[str | int | tuple[str, str]]
         Keep only these samples.
     remove : StrPath | DataFrame | Collection[str | int | tuple[str, str]]
@@ -1253,6 +1343,16 @@ def correlation(
         Drop variants with a lower Hardy-Weinberg p.
     min_info : float
         Drop dosages with a lower imputation quality.
+    hwe_controls : bool
+        Apply `hwe` to the controls alone, not to the cases.
+    kinship : StrPath | DataFrame
+        A GRM: GCTA's prefix, GEMMA's matrix, a labelled table or what `kinship` returned.
+    standardize : Literal['unit', 'hwe']
+        Scale the GRM's SNPs by their SD or by √2pq. [default: unit]
+    max_relatedness : float
+        Drop one of each pair with a higher kinship (siblings have 0.5).
+    solver : Literal['auto', 'exact', 'iterative']
+        Iterative is for large cohorts, and auto chooses by size and memory. [default: auto]
     columns : str | dict[str, str] | Sequence[str | dict[str, str]]
         The columns of a table of unknown layout, such as effect_allele=A1,beta=B.
     n : str | int | Sequence[int]

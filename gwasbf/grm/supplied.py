@@ -3,9 +3,10 @@
 import os
 
 import numpy as np
+from scipy.linalg import lapack
 
-from gwasbf.core.arrays import Ints
-from gwasbf.core.errors import GwasbfError
+from gwasbf.core.arrays import Floats, Ints
+from gwasbf.core.errors import GwasbfError, UsageError
 from gwasbf.core.genotypes import GenotypeSource, Samples
 from gwasbf.core.log import log
 from gwasbf.grm.matrices import FEWER_SAMPLES, Kinship
@@ -21,9 +22,12 @@ from gwasbf.io.kinship_frames import open_square_frame
 from gwasbf.io.kinship_pairs import is_gcta_list, is_list_of_pairs, open_gcta_list, open_pair_table
 from gwasbf.io.kinship_tables import open_square_table, read_kinship_rows
 from gwasbf.io.sample_ids import match_samples
+from gwasbf.options.genotypes import GenotypeFiles
 from gwasbf.options.kinds import TableSource
+from gwasbf.options.study import StudyOptions
 from gwasbf.parallel.machine import Machine
 from gwasbf.results.record import RunRecord, read_record
+from gwasbf.stats.reduction import ROUNDING, eigendecompose, normalize_kernel
 from gwasbf.study.genotypes import Genotypes, Roster
 from gwasbf.study.study import Study
 
@@ -46,6 +50,19 @@ def open_kinship(source: TableSource, machine: Machine) -> KinshipFile:
         return open_gcta_list(path, require)
     rows = read_kinship_rows(path, require)
     return open_pair_table(rows, path) if is_list_of_pairs(rows) else open_square_table(rows, path)
+
+
+def kinship_roster(source: TableSource, options: StudyOptions, machine: Machine) -> Roster | None:
+    """Without genotypes, the GRM lists the samples."""
+    if options.given(*GenotypeFiles.declared):
+        return None
+    options.refuse(["mind"], "needs genotypes")
+    if options.pheno is None:
+        raise UsageError("--kinship without genotypes needs the traits in --pheno")
+    file = open_kinship(source, machine)
+    if file.samples is None:
+        raise GwasbfError(f"{file.origin} has no IDs; give the genotypes it was made from")
+    return Roster(file.samples, file.files)
 
 
 def _warn_of_shard(path: str) -> None:
@@ -105,3 +122,24 @@ def read_supplied_kinship(
         file.held_bytes + 8 * n**2, f"{file.origin}: a kinship of {n:,} samples", FEWER_SAMPLES
     )
     return Kinship(file.read(rows[members]), members, file.n_snps), file.files
+
+
+def as_covariance(matrix: Floats, origin: str, centred: bool = True) -> Floats:
+    """With negative eigenvalues clipped or refused. Most files have none. Overwrites the matrix.
+
+    If `centred`, it is first normalized as for REML. Otherwise its mean diagonal must be 1.
+    """
+    try:
+        if centred:
+            normalize_kernel(matrix)
+        shifted = matrix.copy()
+        shifted[np.diag_indices_from(shifted)] -= ROUNDING
+        if not lapack.dpotrf(shifted.T, overwrite_a=1, clean=0)[1]:
+            return matrix
+        del shifted
+        log.info(f"{origin} is not positive semidefinite.")
+        values, vectors = eigendecompose(matrix)
+    except GwasbfError as error:
+        raise GwasbfError(f"{origin}: {error}") from None
+    vectors *= np.sqrt(values)
+    return vectors @ vectors.T

@@ -16,6 +16,7 @@ from gwasbf.options.kinds import (
     listed,
     number,
 )
+from gwasbf.options.study import VARIANT_QC
 
 EXACT, ITERATIVE = "exact", "iterative"
 KINSHIP_IS_EXACT = {
@@ -44,6 +45,12 @@ STANDARDIZE = option(choice("unit", "hwe"), "Scale the GRM's SNPs by their SD or
 MAX_RELATEDNESS = option(
     number(0, ends=False), "Drop one of each pair with a higher kinship (siblings have 0.5)."
 )
+
+
+def refuse_beside_kinship(options: Options, *names: str) -> None:
+    """These options, and those that choose SNPs, where the GRM is all that SNPs would serve."""
+    of_snps = [*names, "extract", "exclude", "chr", "region", *VARIANT_QC]
+    options.refuse(of_snps, "cannot be used with --kinship, whose matrix is already built")
 
 
 class GrmOptions(Options, heading="Mixed model"):

@@ -2,7 +2,7 @@
 
 from gwasbf.core.errors import UsageError
 from gwasbf.options.base import option
-from gwasbf.options.command import TRAITS
+from gwasbf.options.command import TRAITS, Command
 from gwasbf.options.genotypes import FORMAT_FLAGS
 from gwasbf.options.kinds import PATH, TABLE, TableSource, number, repeated
 from gwasbf.options.study import CohortOptions
@@ -25,7 +25,16 @@ class LdScoreOptions(CohortOptions, OtherTools, heading="LD score regression"):
         otherwise="as far as it reaches, and at least 1000",
     )
 
-    def check_ld_source(self) -> None:
+    def check_without_sumstats(self, *of_scans: str) -> None:
+        """`of_scans` are the command's own options that need --sumstats."""
+        own = (name for name in LdScoreOptions.declared if name not in CohortOptions.declared)
+        self.refuse([*own, *of_scans], "applies only to --sumstats")
+
+    def check_sumstats(self, *of_scans: str) -> None:
+        """`of_scans` are the command's own options that apply to --sumstats."""
+        self.refuse(["pheno_name"], "does not apply to --sumstats; choose traits with --trait")
+        taken = {*LdScoreOptions.declared, *Command.declared, *of_scans}
+        self.refuse((n for n in self.declared if n not in taken), "does not apply to --sumstats")
         if self.ld_scores is not None:
             reason = "does not apply to --ld-scores, which takes the place of genotypes"
             self.refuse([*CohortOptions.declared, "ld_window_kb"], reason)

@@ -29,6 +29,7 @@ CORRELATION = (
     *("trait_1", "trait_2", "rg", "se", "ci_low", "ci_high", "p", "log10_bf", "re", "note"),
     *("neg_log10_p", "method", "n_snps", "h2_1", "h2_2", "intercept", "intercept_se"),
 )
+CORRELATION_REML = (*CORRELATION[:-2], "lrt", "re_se", "n_1", "n_2", "n_both")
 LIABILITY = {name: f"{name}_liability" for name in ("h2", "se", "ci_low", "ci_high")}
 OF_LEAD_SNP = ("eaf", "n", "beta", "se", "p", "neg_log10_p", "log10_bf", "ppa")
 LOCI = ("trait", "locus", *VARIANT, "start", "end", "n_snps", *OF_LEAD_SNP, "best_log10_bf")
@@ -68,6 +69,8 @@ COLUMN_TYPES = (
     | {"direction": pa.string(), "n_studies": pa.int64()}
     | dict.fromkeys(LD_SCORE + CORRELATION, pa.float64())
     | dict.fromkeys(CORRELATION[:2], pa.string())
+    | {"re_se": pa.float64()}
+    | dict.fromkeys(("n_1", "n_2", "n_both"), pa.int64())
     | dict.fromkeys((*HYPOTHESES, "shared_snp_pp"), pa.float64())
     | dict.fromkeys(("trait_1", "trait_2", "lead_1", "lead_2", "shared_snp"), pa.string())
     | dict.fromkeys(("set_1", "set_2"), pa.int64())

@@ -91,7 +91,7 @@ def _newton(point: Point, information: Floats, free: Bools) -> tuple[Floats, flo
     return target, float(step @ (point.gradient - information @ step / 2))
 
 
-def _corrected(information: Floats, secants: Iterable[tuple[Floats, Floats]]) -> Floats:
+def secant_corrected(information: Floats, secants: Iterable[tuple[Floats, Floats]]) -> Floats:
     """BFGS updates from the latest steps. A alone is not the curvature, and closes in slowly."""
     for step, fall in secants:
         expected = information @ step
@@ -109,7 +109,7 @@ def _climb(
     for _ in range(MOST_STEPS):
         if point is None:
             break
-        target, gain = _newton(point, _corrected(point.information, secants), free)
+        target, gain = _newton(point, secant_corrected(point.information, secants), free)
         if gain < enough:
             return Point(target, point.loglik + gain, point.gradient, point.information)
         floor = point.loglik - _ROUNDING * likelihood.size

@@ -100,6 +100,19 @@ def eigendecompose(kernel: Floats) -> tuple[Floats, Floats]:
     return clip_eigenvalues(values), vectors
 
 
+def contrast_axes(kernel: Floats, basis: Floats) -> tuple[Floats, Floats]:
+    """The kernel's n − k eigenvalues and eigenvectors among the error contrasts.
+
+    The kernel has no eigenvalue below rounding, and is overwritten. The covariates are projected
+    out of it and given the eigenvalue −1, which sorts them first.
+    """
+    k, pushed = basis.shape[1], kernel @ basis
+    pushed -= basis @ (basis.T @ pushed - np.eye(k)) / 2
+    kernel -= np.hstack([basis, pushed]) @ np.hstack([pushed, basis]).T
+    values, vectors = linalg.eigh(kernel.T, overwrite_a=True, check_finite=False, driver="evd")
+    return np.maximum(values[k:], 0), vectors[:, k:]
+
+
 def reduce_kernel(kernel: Floats, columns: Floats, k: int) -> Reduced:
     """Through the tridiagonal form. Overwrites the kernel, which is symmetric and C-ordered."""
     diagonal, off_diagonal, rotated = tridiagonalize(kernel, columns)

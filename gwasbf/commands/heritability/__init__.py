@@ -10,12 +10,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gwasbf.commands.heritability.components import (
-    VarianceComponents,
-    from_files,
-    from_kernels,
-    from_snp_groups,
-)
 from gwasbf.commands.heritability.from_sumstats import check_cases, ldsc_row
 from gwasbf.commands.heritability.pcgc_rows import matrix_bytes, pcgc_rows, takes_pcgc
 from gwasbf.commands.heritability.rows import (
@@ -27,17 +21,20 @@ from gwasbf.commands.heritability.rows import (
 )
 from gwasbf.commands.heritability.shares import describe_share
 from gwasbf.commands.heritability.snp_groups import split_features
-from gwasbf.core.errors import GwasbfError, UsageError
 from gwasbf.core.log import log
-from gwasbf.grm.duplicates import Alike, identical_by_snps, without_copies
-from gwasbf.grm.matrices import build_kinship, reduction_bytes, require_kinship
-from gwasbf.grm.relatedness import without_relatives
+from gwasbf.grm.components import (
+    VarianceComponents,
+    from_files,
+    from_kernels,
+    from_snp_groups,
+    without_copies_or_relatives,
+)
+from gwasbf.grm.matrices import reduction_bytes
 from gwasbf.grm.solver import choose_solver
-from gwasbf.grm.standardized import StandardizedSnps, kinship_features, standardized
-from gwasbf.grm.supplied import open_kinship
+from gwasbf.grm.standardized import kinship_features
+from gwasbf.grm.supplied import kinship_roster
 from gwasbf.ld_score.scans import load_scans
 from gwasbf.options.commands.heritability import PCGC, HeritabilityOptions
-from gwasbf.options.genotypes import GenotypeFiles
 from gwasbf.options.grm import EXACT
 from gwasbf.options.kinds import paths_among
 from gwasbf.options.ld_scores import LDSC
@@ -46,22 +43,9 @@ from gwasbf.results.columns import HERITABILITY, LD_SCORE, LIABILITY, schema_of
 from gwasbf.results.delivery import deliver
 from gwasbf.results.record import RunRecord
 from gwasbf.stats.reml import liability_factor
-from gwasbf.study.cohort import Cohort
-from gwasbf.study.genotypes import Roster
 from gwasbf.study.loader import load_study
 from gwasbf.study.study import Study, check_prevalence
 from gwasbf.study.trait_groups import LISTED_TRAITS, TraitGroup, keep_testable_traits, narrow_groups
-
-SURVEYED_SNPS = 20_000
-
-
-def _identical(cohort: Cohort, features: StandardizedSnps, machine: Machine) -> Alike:
-    """Judged over the whole genome, since many samples are alike in one region."""
-    wide = np.flatnonzero(cohort.background.variants)
-    if len(wide) > len(cohort.chosen):
-        wide = wide[cohort.genome.autosomal[wide]]
-        features = standardized(cohort, wide[:: len(wide) // SURVEYED_SNPS + 1], "unit", machine)
-    return identical_by_snps(features, np.ones(features.n_samples, np.bool_), machine)
 
 
 def _choose_components(
@@ -77,11 +61,7 @@ def _choose_components(
     else:
         names = options.kernel or ("additive",)
         components = from_kernels(features, names, options.standardize, machine)
-    if limit:
-        members = study.phenotyped
-        require_kinship(int(members.sum()), machine)
-        study = without_relatives(study, build_kinship(features, members), limit)
-    return without_copies(study, _identical(cohort, features, machine))[0], components
+    return without_copies_or_relatives(study, features, limit, machine), components
 
 
 def _solver(
@@ -165,19 +145,6 @@ def _complete_rows(
         log.info(f"{trait}: h² = {', and '.join(scales)}.")
 
 
-def _roster(options: HeritabilityOptions, machine: Machine) -> Roster | None:
-    """With --kinship and no genotypes, the first GRM lists the samples."""
-    if not options.kinship or options.given(*GenotypeFiles.declared):
-        return None
-    options.refuse(["mind"], "needs genotypes")
-    if options.pheno is None:
-        raise UsageError("--kinship without genotypes needs the traits in --pheno")
-    file = open_kinship(options.kinship[0], machine)
-    if file.samples is None:
-        raise GwasbfError(f"{file.origin} has no IDs; give the genotypes it was made from")
-    return Roster(file.samples, file.files)
-
-
 def _from_sumstats(options: HeritabilityOptions, machine: Machine) -> pd.DataFrame | None:
     scans, reference, inputs = load_scans(options, False, options.seed, machine)
     check_cases(scans, options.prevalence)
@@ -199,7 +166,8 @@ def _from_sumstats(options: HeritabilityOptions, machine: Machine) -> pd.DataFra
 def heritability(options: HeritabilityOptions, machine: Machine) -> pd.DataFrame | None:
     if options.sumstats:
         return _from_sumstats(options, machine)
-    study = load_study(options, machine, quantitative=True, roster=_roster(options, machine))
+    roster = kinship_roster(options.kinship[0], options, machine) if options.kinship else None
+    study = load_study(options, machine, quantitative=True, roster=roster)
     check_prevalence(study, options.prevalence)
     if not options.rule:
         study = replace(study, inputs=(*study.inputs, *paths_among(options.by)))

@@ -4,13 +4,13 @@ from functools import partial
 
 import numpy as np
 
-from gwasbf.commands.heritability.components import VarianceComponents
 from gwasbf.commands.heritability.rows import Row, check_count
 from gwasbf.commands.heritability.shares import kinship_left
 from gwasbf.core.arrays import Floats
 from gwasbf.core.errors import GwasbfError
 from gwasbf.core.log import log
 from gwasbf.core.study import Trait
+from gwasbf.grm.components import VarianceComponents
 from gwasbf.grm.matrices import FEWER_SAMPLES
 from gwasbf.grm.operator import GrmOperator
 from gwasbf.grm.standardized import StandardizedSnps

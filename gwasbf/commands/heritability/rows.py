@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from gwasbf.commands.heritability.components import VarianceComponents
 from gwasbf.commands.heritability.shares import kinship_left
 from gwasbf.core.errors import GwasbfError
 from gwasbf.core.log import log
 from gwasbf.core.messages import some
 from gwasbf.core.progress import Progress
+from gwasbf.grm.components import VarianceComponents
 from gwasbf.grm.iterative_reml import approximate_h2, effort, reml_bytes
 from gwasbf.grm.matrices import FEWER_SAMPLES, reduce_groups, reduce_matrix, reduction_bytes
 from gwasbf.grm.operator import GrmOperator

@@ -6,7 +6,14 @@ from typing import Any
 
 from gwasbf.options.base import option, varied
 from gwasbf.options.command import Command
-from gwasbf.options.grm import KERNEL, LINEAR, MAX_RELATEDNESS, GrmOptions, Solving
+from gwasbf.options.grm import (
+    KERNEL,
+    LINEAR,
+    MAX_RELATEDNESS,
+    GrmOptions,
+    Solving,
+    refuse_beside_kinship,
+)
 from gwasbf.options.kinds import (
     FRACTION,
     TABLE,
@@ -18,7 +25,7 @@ from gwasbf.options.kinds import (
     table_or_series,
 )
 from gwasbf.options.ld_scores import LdScoreOptions
-from gwasbf.options.study import VARIANT_QC, CohortOptions, StudyOptions
+from gwasbf.options.study import StudyOptions
 
 PCGC = "pcgc"
 OVERSAMPLED = 2  # cases, or controls, this many times as common as in the population call for PCGC
@@ -106,22 +113,13 @@ class HeritabilityOptions(StudyOptions, Solving, LdScoreOptions, Command, headin
             return {kernel if self.by is None else "--by": "one Lanczos run serves one kinship"}
         return {} if {*self.kernel} <= {*LINEAR} else {kernel: "that kernel is not XᵀX of SNPs"}
 
-    def _check_sumstats(self) -> None:
-        self.refuse(["pheno_name"], "does not apply to --sumstats; choose traits with --trait")
-        taken = {*LdScoreOptions.declared, *Command.declared, "prevalence", "intercept"}
-        self.refuse((n for n in self.declared if n not in taken), "does not apply to --sumstats")
-        self.check_ld_source()
-
     def check(self) -> None:
         if self.sumstats:
-            self._check_sumstats()
+            self.check_sumstats("prevalence", "intercept")
             return
-        of_scans = (n for n in LdScoreOptions.declared if n not in CohortOptions.declared)
-        self.refuse([*of_scans, "intercept"], "applies only to --sumstats")
+        self.check_without_sumstats("intercept")
         if self.kinship:
-            of_snps = ["by", "kernel", "standardize", "extract", "exclude", "chr", "region"]
-            reason = "cannot be used with --kinship, whose matrix is already built"
-            self.refuse([*of_snps, *VARIANT_QC], reason)
+            refuse_beside_kinship(self, "by", "kernel", "standardize")
         if self.by is not None:
             self.refuse(["kernel"], "cannot be used with --by, which splits the additive kernel")
         if self.rule != "maf":

@@ -119,7 +119,7 @@ class IterativeReml:
         others = basis[:, 1:]
         inside = dots(others, times(others)).sum() if self._k > 1 else 0.0
         self._mean = (self._n - inside) / (self._n - self._k)
-        self._first = Lanczos(self._times, np.column_stack([self._draw(FIRST_PROBES), residuals]))
+        self._first = Lanczos(self.times, np.column_stack([self._draw(FIRST_PROBES), residuals]))
         self._probes = [(self._first, column) for column in range(FIRST_PROBES)]
         self._covariates = BlockLanczos(times, others)
         self._spectra: dict[tuple[int, int], Spectrum] = {}
@@ -128,17 +128,18 @@ class IterativeReml:
         vectors -= self._basis @ (self._basis.T @ vectors)
         return vectors
 
-    def _times(self, vectors: Floats) -> Floats:
+    def times(self, vectors: Floats) -> Floats:
+        """K among the contrasts."""
         # On both sides, or rounding along W would grow and take away K's symmetry.
         return self._project(self._whole(self._project(vectors.copy())))
 
     def _draw(self, count: int) -> Floats:
         return self._project(self._rng.standard_normal((count, self._n)).T.copy())
 
-    def _spectrum(self, probes: int, steps: int) -> Spectrum:
+    def spectrum(self, probes: int, steps: int) -> Spectrum:
         while (lacking := probes - len(self._probes)) > 0:
             count = min(lacking, 3 * MORE_PROBES)
-            run = Lanczos(self._times, self._draw(count))
+            run = Lanczos(self.times, self._draw(count))
             self._probes += [(run, column) for column in range(count)]
         if (probes, steps) not in self._spectra:
             rules = [run.rule(column, steps) for run, column in self._probes[:probes]]
@@ -147,7 +148,7 @@ class IterativeReml:
         return self._spectra[probes, steps]
 
     def _fit(self, trait: int, method: str, probes: int, steps: int) -> Heritability:
-        spectrum, column = self._spectrum(probes, steps), FIRST_PROBES + trait
+        spectrum, column = self.spectrum(probes, steps), FIRST_PROBES + trait
         nodes, weights = self._first.rule(column, steps)
         covariance = Quadrature(
             self._n,
@@ -160,7 +161,7 @@ class IterativeReml:
 
     def _monte_carlo(self, fit: Heritability, probes: int, steps: int) -> tuple[float, float]:
         """The error of the score, over the information, is that of h²."""
-        spectrum, size = self._spectrum(probes, steps), self._n - self._k
+        spectrum, size = self.spectrum(probes, steps), self._n - self._k
         scales = 1 + min(fit.h2, H2_CAP) * (spectrum.nodes - 1)
         score_error = spectrum.trace_error((spectrum.nodes - 1) / scales, size) / 2
         return score_error * fit.se**2, spectrum.trace_error(np.log(scales), size)

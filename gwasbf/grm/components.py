@@ -1,4 +1,4 @@
-"""The variance components that `heritability` fits: GRMs built from SNPs, or read from files."""
+"""The variance components that REML fits: GRMs built from SNPs, or read from files."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -6,25 +6,25 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.linalg import lapack
 
 from gwasbf.core.arrays import Bools, Floats, Ints
 from gwasbf.core.errors import GwasbfError, UsageError
-from gwasbf.core.log import log
-from gwasbf.grm.duplicates import Alike, identical_by_kinship, without_copies
+from gwasbf.grm.duplicates import Alike, identical_by_kinship, identical_by_snps, without_copies
 from gwasbf.grm.kernels import kernel_features, training_kernels
-from gwasbf.grm.matrices import Kinship, require_kinship, sum_products
+from gwasbf.grm.matrices import Kinship, build_kinship, require_kinship, sum_products
 from gwasbf.grm.relatedness import without_relatives
-from gwasbf.grm.standardized import StandardizedSnps
-from gwasbf.grm.supplied import kinship_rows, open_kinship
+from gwasbf.grm.standardized import StandardizedSnps, standardized
+from gwasbf.grm.supplied import as_covariance, kinship_rows, open_kinship
 from gwasbf.io.kinship_files import KinshipFile, without_gcta_extension
 from gwasbf.options.grm import CODING, LINEAR
 from gwasbf.options.kinds import TableSource
 from gwasbf.parallel.machine import Machine
 from gwasbf.results.columns import TOTAL
 from gwasbf.stats.gram import product_type
-from gwasbf.stats.reduction import ROUNDING, eigendecompose, normalize_kernel
+from gwasbf.study.cohort import Cohort
 from gwasbf.study.study import Study
+
+SURVEYED_SNPS = 20_000
 
 
 @dataclass(frozen=True)
@@ -79,21 +79,23 @@ def from_kernels(
     )
 
 
-def _as_covariance(matrix: Floats, path: str) -> Floats:
-    """Negative eigenvalues clipped or refused, as for a single GRM. Most files have none."""
-    try:
-        normalize_kernel(matrix)
-        shifted = matrix.copy()
-        shifted[np.diag_indices_from(shifted)] -= ROUNDING
-        if not lapack.dpotrf(shifted.T, overwrite_a=1, clean=0)[1]:
-            return matrix
-        del shifted
-        log.info(f"{path} is not positive semidefinite.")
-        values, vectors = eigendecompose(matrix)
-    except GwasbfError as error:
-        raise GwasbfError(f"{path}: {error}") from None
-    vectors *= np.sqrt(values)
-    return vectors @ vectors.T
+def _identical_in_genome(cohort: Cohort, features: StandardizedSnps, machine: Machine) -> Alike:
+    """Judged over the whole genome, since many samples are alike in one region."""
+    wide = np.flatnonzero(cohort.background.variants)
+    if len(wide) > len(cohort.chosen):
+        wide = wide[cohort.genome.autosomal[wide]]
+        features = standardized(cohort, wide[:: len(wide) // SURVEYED_SNPS + 1], "unit", machine)
+    return identical_by_snps(features, np.ones(features.n_samples, np.bool_), machine)
+
+
+def without_copies_or_relatives(
+    study: Study, features: StandardizedSnps, max_relatedness: float | None, machine: Machine
+) -> Study:
+    if max_relatedness:
+        members = study.phenotyped
+        require_kinship(int(members.sum()), machine)
+        study = without_relatives(study, build_kinship(features, members), max_relatedness)
+    return without_copies(study, _identical_in_genome(study.cohort, features, machine))[0]
 
 
 def _mean_grm(
@@ -137,9 +139,16 @@ def _component_names(files: Sequence[KinshipFile]) -> list[str]:
 
 
 def from_files(
-    sources: Sequence[TableSource], study: Study, max_relatedness: float | None, machine: Machine
+    sources: Sequence[TableSource],
+    study: Study,
+    max_relatedness: float | None,
+    machine: Machine,
+    clipped: bool = False,
 ) -> tuple[Study, VarianceComponents]:
-    """Also returns the study without copies, close relatives and samples that a file lacks."""
+    """Also returns the study without copies, close relatives and samples that a file lacks.
+
+    `clipped`: even a single file's matrix comes without negative eigenvalues.
+    """
     files = [open_kinship(source, machine) for source in sources]
     n_snps = {name: file.n_snps for name, file in zip(_component_names(files), files, strict=True)}
     rows = [kinship_rows(file, study.cohort.genotypes) for file in files]
@@ -156,10 +165,10 @@ def from_files(
 
     def matrices(members: Bools) -> Iterator[Floats]:
         for file, file_rows in zip(files, rows, strict=True):
-            if len(files) == 1:  # its reduction will find the eigenvalues anyway
+            if len(files) == 1 and not clipped:  # its reduction will find the eigenvalues anyway
                 yield file.read(file_rows[members])
             else:
-                yield _as_covariance(file.read(file_rows[members]), file.origin)
+                yield as_covariance(file.read(file_rows[members]), file.origin)
 
     total_snps, bytes_per_cell = (files[0].n_snps, 8) if len(files) == 1 else (None, 16)
     held_bytes = sum(file.held_bytes for file in files)

@@ -1,4 +1,4 @@
-"""`correlation`: the genetic correlation of each pair of traits, from their scans."""
+"""The genetic correlation of two scans, by LD score regression."""
 
 import dataclasses
 import itertools
@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from gwasbf.commands.correlation.rows import LOW_H2, log_rows
 from gwasbf.core.errors import UsageError
 from gwasbf.core.log import log
-from gwasbf.core.messages import some
 from gwasbf.ld_score.scans import Scan, load_scans
 from gwasbf.ld_score.scores import LdScores, NoRegressionError
 from gwasbf.options.commands.correlation import CorrelationOptions
@@ -20,9 +20,6 @@ from gwasbf.results.columns import CORRELATION, schema_of
 from gwasbf.results.delivery import deliver
 from gwasbf.results.record import RunRecord
 from gwasbf.stats.ld_score_regression import genetic_correlation
-from gwasbf.study.trait_groups import LISTED_TRAITS
-
-LOW_H2 = "low_h2"
 
 
 def _pair_row(pair: tuple[Scan, Scan], scores: LdScores) -> dict[str, Any]:
@@ -47,26 +44,13 @@ def _pair_row(pair: tuple[Scan, Scan], scores: LdScores) -> dict[str, Any]:
     return row | (dataclasses.asdict(found) if found else {"note": LOW_H2})
 
 
-def _log_rows(rows: list[dict[str, Any]]) -> None:
-    for row in [row for row in rows if "rg" in row][:LISTED_TRAITS]:
-        log.info(
-            f"{row['trait_1']} and {row['trait_2']}: rg = {row['rg']:.3f} (95% interval "
-            f"{row['ci_low']:.3f} to {row['ci_high']:.3f})."
-        )
-    if weak := [f"{r['trait_1']}, {r['trait_2']}" for r in rows if r.get("note") == LOW_H2]:
-        log.warning(
-            f"There is no rg for {some(weak)}: it needs both traits' h² to be clearly above 0. "
-            "p still tests the genetic covariance."
-        )
-
-
-def correlation(options: CorrelationOptions, machine: Machine) -> pd.DataFrame | None:
+def from_sumstats(options: CorrelationOptions, machine: Machine) -> pd.DataFrame | None:
     scans, reference, inputs = load_scans(options, True, options.seed, machine)
     if len(scans) < 2:
         raise UsageError("give two traits: repeat --sumstats, or give a scan of several traits")
     with deliver(options, inputs) as delivery:
         rows = [_pair_row(pair, reference.scores) for pair in itertools.combinations(scans, 2)]
-        _log_rows(rows)
+        log_rows(rows)
         delivery.rows.write_table(pa.Table.from_pylist(rows, schema_of(CORRELATION)))
         traits = {scan.trait: scan.counts for scan in scans}
         delivery.record = RunRecord(counts=reference.counts, traits=traits)

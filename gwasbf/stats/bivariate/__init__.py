@@ -1,0 +1,1 @@
+"""Bivariate REML: the genetic and residual correlation of two traits."""
