@@ -1,4 +1,4 @@
-"""The largest tables that are read. docs/tables.md lists the same figures."""
+"""The largest tables that are read. docs/reference/limits.md lists the same figures."""
 
 GIB = 2**30
 

@@ -1,4 +1,4 @@
-"""The linear model, for unrelated samples. docs/methods.md derives its tests."""
+"""The linear model, for unrelated samples. docs/methods/linear-model.md derives its tests."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property

@@ -1,4 +1,4 @@
-"""The logistic model, for unrelated cases and controls. docs/methods-logistic.md derives it."""
+"""The logistic model, for unrelated cases and controls. docs/methods/case-control.md derives it."""
 
 import itertools
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,7 @@
 """--mixture: fit each trait's large effects, and again without each chromosome in turn.
 
 A mixed model then tests a chromosome against the trait less the others' large effects, as with the
-mixture prior of BOLT-LMM (Loh et al. 2015). docs/mixture.md has the method.
+mixture prior of BOLT-LMM (Loh et al. 2015). docs/methods/mixed-model.md has the method.
 """
 
 from collections.abc import Callable, Iterator

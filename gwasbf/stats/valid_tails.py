@@ -1,8 +1,8 @@
 """The tail of a SNP's score where the noise is not normal, or has no one variance.
 
 A score is Σ wᵢuᵢ, for the SNP's weights w and the residuals u. Its tail is found by shuffling u
-within groups of equal variance, through a saddle point. docs/valid-tails.md gives the reasons for
-each step. Statistics here are t values on the row's degrees of freedom.
+within groups of equal variance, through a saddle point. docs/methods/valid-tails.md gives the
+reasons for each step. Statistics here are t values on the row's degrees of freedom.
 """
 
 import math

@@ -65,7 +65,7 @@ def test_the_stub_is_current():
 def test_mypy_accepts_the_manual_and_rejects_slips(tmp_path):
     for page in PAGES:
         if code := [each.code for each in examples(page) if each.language == "python"]:
-            name = Path(page).stem.replace("-", "_").lower()
+            name = re.sub(r"\W", "_", page).lower()
             (tmp_path / f"page_{name}.py").write_text("\n".join(code), encoding="utf-8")
     assert len(list(tmp_path.iterdir())) >= 5
     slips = [

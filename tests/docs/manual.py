@@ -16,9 +16,11 @@ from gwasbf.cli.main import gwasbf as command_line
 ROOT = Path(__file__).parents[2]
 PAGES = {
     str(path.relative_to(ROOT)): path.read_text(encoding="utf-8")
-    for path in [ROOT / "README.md", ROOT / "data" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for pattern in ("README.md", "data/README.md", "docs/**/*.md")
+    for path in sorted(ROOT.glob(pattern))
 }
-BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$|(?<=\n\n)((?: {4}[^\n]*\n)+)", re.DOTALL | re.MULTILINE)
+GUIDES = [page for page in PAGES if page.startswith("docs/guides/")]
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 NUMBER = r"-?\d+\.\d+(?:e[-+]?\d+)?"
 
 
@@ -31,11 +33,9 @@ class Example:
 
 def examples(page):
     found = []
-    for language, code, indented in BLOCK.findall(PAGES[page]):
+    for language, code in BLOCK.findall(PAGES[page]):
         if language in ("sh", "python"):
             found.append(Example(language, code))
-        elif re.search(r"(^|\|) *gwasbf ", indented, re.MULTILINE):  # and not a formula
-            found.append(Example("sh", indented))
         elif language == "text" and found:
             found[-1].quoted += code
     return found

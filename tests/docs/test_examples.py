@@ -1,7 +1,7 @@
 """Runs the manual's examples as they are printed, and holds its numbers to their output.
 
-The prediction tutorial is run in tests/prediction, and the cluster recipes in tests/cluster.
-To redraw the mouse tutorial's figures, give --basetemp FOLDER and copy them to docs/figures.
+The page on overfitting is run in tests/prediction, and the cluster recipes in tests/cluster.
+To redraw the guides' figures, give --basetemp FOLDER and copy them to docs/figures.
 """
 
 import re
@@ -12,20 +12,27 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from docs.manual import PAGES, ROOT, Reader, assert_quotes, examples, prose, run_in_process
+from docs.manual import (
+    GUIDES,
+    PAGES,
+    ROOT,
+    Reader,
+    assert_quotes,
+    commands,
+    examples,
+    prose,
+    run_in_process,
+)
 from scipy import stats
 
 import gwasbf
 from gwasbf.options.priors import DEFAULT_PRIOR_SD
 from gwasbf.stats.bayes_factors import posterior_probability
 
-TUTORIAL, PRIORS = "docs/tutorial-mice.md", "docs/bayes-factors.md"
-RUN_BELOW = {TUTORIAL, PRIORS, "docs/tutorial-prediction.md"}
-# These install, take minutes, or need a cluster or a file that has no stand-in here.
-NOT_RUN = (
-    r"scripts/|\.ci/|pip install|SLURMCluster|--out data/|--bgen |--vcf |--bfile (mice|maize) "
-    r"|meta north|--pfile exomes"
-)
+MICE, PRIORS = "docs/guides/mice.md", "docs/guides/bayes-factors.md"
+RUN_APART = {*GUIDES, "README.md", "docs/methods/overfitting.md"}
+# These install, take minutes, need a cluster or would replace the example data.
+NOT_RUN = r"scripts/|pip install|SLURMCluster|--out data/"
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +49,7 @@ def stand_ins(tmp_path_factory):
         frame.to_csv(folder / name, **{"sep": "\t", "index": False} | options)
 
     for part in ("bed", "bim", "fam"):
-        for name in ("array", "old", "new"):
+        for name in ("old", "new"):
             shutil.copy(f"{files.bfile}.{part}", folder / f"{name}.{part}")
     write("study.pheno", pheno.drop(columns="case"))
     write("traits.tsv", pheno)
@@ -92,14 +99,66 @@ def test_a_wrong_quotation_is_caught(quoted):
         assert_quotes(quoted, "a x b 1.5 c d")
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if examples(p) and p not in RUN_BELOW])
+@pytest.mark.parametrize("page", [p for p in PAGES if examples(p) and p not in RUN_APART])
 def test_a_page(page, reader, stand_ins):
-    if page not in ("README.md", "docs/python.md", "docs/simulate.md"):  # they need no other file
-        shutil.copytree(stand_ins, ".", dirs_exist_ok=True)
-    reader.names["gwasbf"] = gwasbf
+    shutil.copytree(stand_ins, ".", dirs_exist_ok=True)
     reader.follow(page, skip=NOT_RUN)
-    for promised in re.findall(r"Open `(\S+)`", prose(page)):
-        assert Path(promised).exists()
+
+
+def follow(reader, guide):
+    """Every command but the install, and the files and figures that the guide promises."""
+    page = f"docs/guides/{guide}.md"
+    reader.follow(page, skip="pip install")
+    promised = re.findall(r"Open `(\S+)`", prose(page)) + re.findall(
+        r"figures/(.*?)\)", prose(page)
+    )
+    assert [name for name in promised if not Path(name).exists()] == []
+
+
+def test_each_guide_has_its_test():
+    names = {"test_guide_" + Path(page).stem.replace("-", "_") for page in GUIDES}
+    assert names <= globals().keys()
+
+
+def test_guide_getting_started(reader):
+    follow(reader, "getting-started")
+    assert Path("results/commands.sh").exists()
+    in_readme, in_guide = (
+        {line for each in examples(page) for line in commands(each.code) if "gwasbf " in line}
+        for page in ("README.md", "docs/guides/getting-started.md")
+    )
+    assert in_readme and in_readme <= in_guide
+
+
+def test_guide_disease_study(reader):
+    follow(reader, "disease-study")
+    sets = read("finemap.tsv").dropna(subset="credible_set")
+    leads = sets.loc[sets.groupby(["locus", "credible_set"]).pip.idxmax(), "snp"]
+    causal = set(read("cohort.effects.tsv").snp)
+    assert (len(leads), len(causal)) == (3, 6) and set(leads) <= causal
+    assert read("windows.tsv").p.notna().all()
+
+
+def test_guide_breeding_trial(reader):
+    follow(reader, "breeding-trial")
+    found = read("candidates.tsv").merge(read("lines.truth.tsv"), on="IID")
+    assert len(found) == 50 and found.genetic.corr(found.g1) > 0.5
+
+
+def test_guide_summary_statistics(reader):
+    follow(reader, "summary-statistics")
+    assert (read("meta.tsv").n_studies == 2).mean() > 0.9
+    assert read("finemap.tsv").credible_set.notna().any()
+    assert read("coloc.tsv").groupby("locus").pp_h4.max().median() > 0.9
+    h2 = read("h2.tsv").iloc[0]
+    assert abs(h2.intercept - 1) < 2 * h2.intercept_se and h2.ci_low < 0.5 < h2.ci_high
+    assert read("rg.tsv").rg[0] > 0.8
+
+
+def test_guide_cluster(reader):
+    follow(reader, "cluster")
+    reader.type("gwasbf assoc --bfile biobank $study --null biobank.null --out whole.tsv")
+    assert read("scan.tsv.gz").equals(read("whole.tsv"))
 
 
 def test_the_equivalents(reader, stand_ins):
@@ -109,7 +168,7 @@ def test_the_equivalents(reader, stand_ins):
     gwasbf.kinship(bfile="study", chr=2, out="K2")
     inputs = {"bfile": "study", "pheno": "study.pheno", "covar": "study.covar"}
     gwasbf.fit(**inputs, out="study.model", effects="F")
-    lines = re.findall(r"`gwasbf ([^`]+)`", prose("docs/equivalents.md"))
+    lines = re.findall(r"`gwasbf ([^`]+)`", prose("docs/reference/equivalents.md"))
     assert len(lines) > 25
     for line in dict.fromkeys(lines):
         words = shlex.split(line)
@@ -121,8 +180,8 @@ def test_the_equivalents(reader, stand_ins):
         run_in_process(words)
 
 
-def test_the_mice(mice, reader):
-    reader.follow(TUTORIAL)
+def test_guide_mice(mice, reader):
+    follow(reader, "mice")
     linear, scan, loci, sets = map(read, ["linear.tsv", "scan.tsv", "loci.tsv", "finemap.tsv"])
     inflated, left = (each[each.p < 0.05 / len(each)] for each in (linear, scan))
     top = scan.loc[scan.p.idxmin()]
@@ -136,18 +195,15 @@ def test_the_mice(mice, reader):
         f"{top.snp}'s effect allele lowers CD8 by {-top.beta:.2f} standard",
         f"its `ppa` is only {loci.ppa[7]:.2f}",
     ]
-    assert [each for each in statements if each not in prose(TUTORIAL)] == []
+    assert [each for each in statements if each not in prose(MICE)] == []
     assert not set(loci.snp[[3, 4]]) & set(sets.dropna(subset="credible_set").snp)
-    assert {path.name for path in Path().glob("*.png")} == set(
-        re.findall(r"figures/(.*?\.png)", PAGES[TUTORIAL])
-    )
     assert all(
         Path(name).exists() for name in ("report.html", "cd8/report.html", "cd8/commands.sh")
     )
 
 
-def test_the_priors_example(reader):
-    reader.follow(PRIORS)
+def test_guide_bayes_factors(reader):
+    follow(reader, "bayes-factors")
     for name, *quoted in table_after(PRIORS, "--out learned.tsv"):
         rows = read(name).set_index("snp").loc[["snp1700", "snp1416"]]
         assert quoted == [
@@ -171,7 +227,7 @@ def test_the_table_of_prior_sds():
 
 
 def test_the_table_of_bayes_factors_at_one_p():
-    """By the formula of docs/methods.md, to which tests/stats holds the scan."""
+    """By the formula of docs/methods/linear-model.md, to which tests/stats holds the scan."""
     for samples, *quoted in table_after(PRIORS, "all have p = 5e-8"):
         n, frequency = int(samples.replace(",", "")), np.array([0.3, 0.01, 0.001])
         f = stats.t.isf(5e-8 / 2, n - 2) ** 2

@@ -4,18 +4,22 @@ import ast
 import inspect
 import re
 import shlex
+import subprocess
+import sys
 
 import click
 import pytest
-from docs.manual import PAGES, ROOT, command_line, commands, examples, prose
+from docs.manual import GUIDES, PAGES, ROOT, command_line, commands, examples, prose
 
 import gwasbf
+from gwasbf.results.columns import COLUMN_TYPES
+from gwasbf.stats.estimates import Note
 
 OPTIONS = {
     name for each in command_line.commands.values() for p in each.params for name in p.opts
 } | {"--help", "--version"}
 # These pages are mostly about other programs.
-OF_PEERS = ("docs/equivalents.md", "docs/performance.md", "docs/validation.md")
+OF_PEERS = ("docs/reference/equivalents.md", "docs/performance.md", "docs/validation.md")
 PEER_OPTIONS = {"--clump", "--glm", "--indep-pairwise", "--lmm", "--lmmInfOnly", "--reml"}
 PEER_OPTIONS |= {"--assoc", "--linear", "--logistic", "--no-split"}
 
@@ -96,6 +100,35 @@ def test_the_readme_lists_every_page_and_some_page_shows_every_figure():
     assert {page for page in PAGES if page.startswith("docs/")} <= dict(links("README.md")).keys()
     figures = {f"docs/figures/{path.name}" for path in ROOT.glob("docs/figures/*")}
     assert figures <= {path for page in PAGES for path, _ in links(page)}
+
+
+def test_the_source_points_to_real_pages():
+    source = "\n".join(path.read_text(encoding="utf-8") for path in ROOT.glob("gwasbf/**/*.py"))
+    named = set(re.findall(r"docs/[\w/-]+\.md", source))
+    assert named and named <= PAGES.keys()
+
+
+def test_the_list_of_options_is_current():
+    subprocess.run([sys.executable, ROOT / "scripts" / "write-reference", "--check"], check=True)
+
+
+def test_the_reference_explains_every_column_and_note():
+    reference = (page for page in PAGES if page.startswith("docs/reference/"))
+    words = {word for page in reference for span in spans(page) for word in span.split()}
+    assert set(COLUMN_TYPES) - words == set()
+    assert {note.name.lower() for note in Note} - set(spans("docs/reference/notes.md")) == set()
+
+
+def test_the_guides_stay_short():
+    assert sum(len(PAGES[page].split()) for page in GUIDES) < 8000
+
+
+def test_each_paper_that_is_cited_is_listed():
+    name = r"[A-Z][\w-]+"
+    cited = rf"({name}(?:, {name})?(?: and {name})?(?: et al\.)?) \(?((?:19|20)\d\d[ab]?)[);,]"
+    listed = set(re.findall(cited, prose("docs/methods/papers.md")))
+    for page in (page for page in PAGES if page.startswith("docs/methods/")):
+        assert set(re.findall(cited, prose(page))) - listed == set(), page
 
 
 def test_the_architecture_names_real_files_and_classes():

@@ -15,7 +15,7 @@ import pandas as pd
 from numpy.testing import assert_allclose
 
 DOCS = Path(__file__).parents[2] / "docs"
-PAGE = (DOCS / "tutorial-prediction.md").read_text(encoding="utf-8")
+PAGE = (DOCS / "methods" / "overfitting.md").read_text(encoding="utf-8")
 
 
 def code(language):

@@ -1,1 +1,1 @@
-"""The logistic mixed model, exact and iterative. docs/methods-glmm.md derives it."""
+"""The logistic mixed model, exact and iterative. docs/methods/case-control.md derives it."""

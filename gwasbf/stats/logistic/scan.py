@@ -1,4 +1,4 @@
-"""One SNP at a time against a case/control trait. docs/methods-logistic.md has the derivations."""
+"""One SNP at a time against a case/control trait. docs/methods/case-control.md derives it."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial

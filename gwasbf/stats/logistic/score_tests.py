@@ -1,4 +1,4 @@
-"""The logistic mixed model's row for a SNP, from its score. docs/methods-glmm.md derives it."""
+"""The logistic mixed model's row for a SNP, from its score. See docs/methods/case-control.md."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
