@@ -6,8 +6,11 @@ hooks: [hooks.py]
 
 theme:
   name: material
+  custom_dir: theme
   font: false # the site loads nothing from another host
-  features: [content.code.copy, navigation.footer, navigation.tabs, search.highlight]
+  features: [content.code.copy, navigation.footer, navigation.sections, navigation.tabs, search.highlight]
+extra_css: [manual.css]
+extra_javascript: [manual.js]
 extra:
   generator: false
 
@@ -17,7 +20,8 @@ plugins:
 
 markdown_extensions:
   - tables
-  - pymdownx.highlight
+  - pymdownx.highlight:
+      pygments_lang_class: true
   - pymdownx.superfences
   - toc:
       permalink: true
@@ -40,7 +44,7 @@ nav:
       - guides/cluster.md
       - Bayes factors and priors: guides/bayes-factors.md
   - Reference:
-      - reference/commands.md
+      - Commands and options: reference/commands.md
       - reference/python.md
       - reference/equivalents.md
       - Input:

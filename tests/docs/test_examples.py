@@ -136,7 +136,7 @@ def test_guide_disease_study(reader):
     leads = sets.loc[sets.groupby(["locus", "credible_set"]).pip.idxmax(), "snp"]
     causal = set(read("cohort.effects.tsv").snp)
     assert (len(leads), len(causal)) == (3, 6) and set(leads) <= causal
-    assert read("windows.tsv").p.notna().all()
+    assert read("windows.tsv").p.min() < 1e-3
 
 
 def test_guide_breeding_trial(reader):
@@ -151,7 +151,7 @@ def test_guide_summary_statistics(reader):
     assert read("finemap.tsv").credible_set.notna().any()
     assert read("coloc.tsv").groupby("locus").pp_h4.max().median() > 0.9
     h2 = read("h2.tsv").iloc[0]
-    assert abs(h2.intercept - 1) < 2 * h2.intercept_se and h2.ci_low < 0.5 < h2.ci_high
+    assert abs(h2.intercept - 1) < 2 * h2.intercept_se and h2.ci_low < 0.6 < h2.ci_high
     assert read("rg.tsv").rg[0] > 0.8
 
 

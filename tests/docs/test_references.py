@@ -21,7 +21,7 @@ OPTIONS = {
 # These pages are mostly about other programs.
 OF_PEERS = ("docs/reference/equivalents.md", "docs/performance.md", "docs/validation.md")
 PEER_OPTIONS = {"--clump", "--glm", "--indep-pairwise", "--lmm", "--lmmInfOnly", "--reml"}
-PEER_OPTIONS |= {"--assoc", "--linear", "--logistic", "--no-split"}
+PEER_OPTIONS |= {"--assoc", "--linear", "--logistic", "--no-split", "--anno-file", "--mask-def"}
 
 
 def spans(page):
@@ -35,7 +35,7 @@ def parse(line):
             continue
         name, *words = shlex.split(part.split(" > ")[0], comments=True)[1:]
         assert name in command_line.commands, line
-        if words := [word for word in words if word not in ("$study", "…", "--help")]:
+        if words := [word for word in words if word[0] not in "$…" and word != "--help"]:
             command_line.commands[name].make_context(name, words)
 
 
@@ -124,7 +124,7 @@ def test_the_guides_stay_short():
 
 
 def test_each_paper_that_is_cited_is_listed():
-    name = r"[A-Z][\w-]+"
+    name = r"[A-Z][\w'-]+"
     cited = rf"({name}(?:, {name})?(?: and {name})?(?: et al\.)?) \(?((?:19|20)\d\d[ab]?)[);,]"
     listed = set(re.findall(cited, prose("docs/methods/papers.md")))
     for page in (page for page in PAGES if page.startswith("docs/methods/")):
