@@ -3,6 +3,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, Literal, overload
 
 from _typeshed import StrPath
+from matplotlib.figure import Figure
 from pandas import DataFrame, Series
 
 from gwasbf.commands.run import RunResult as RunResult
@@ -34,6 +35,7 @@ __all__ = [
     'merge',
     'meta',
     'pca',
+    'plot',
     'posterior',
     'predict',
     'report',
@@ -3493,6 +3495,191 @@ def pca(
     DataFrame
         A row for each sample, which `covar` takes. None with `out`, which takes its place. The
         run record is in `attrs["run"]`.
+    """
+
+def plot(
+    figure: Literal['manhattan', 'qq', 'locus', 'genotype', 'pca', 'kinship'],
+    tables: StrPath | DataFrame | Sequence[StrPath | DataFrame] | None = None,
+    *more: StrPath | DataFrame,
+    bfile: StrPath | Sequence[StrPath] | None = None,
+    pfile: StrPath | Sequence[StrPath] | None = None,
+    bgen: StrPath | Sequence[StrPath] | None = None,
+    sample: StrPath | Sequence[StrPath] | None = None,
+    bgen_ref: Literal['first', 'last'] | None = None,
+    vcf: StrPath | Sequence[StrPath] | None = None,
+    vcf_field: Literal['DS', 'GT', 'GP', 'HDS'] | None = None,
+    autosomes: int | None = None,
+    inheritance: str | Sequence[str] | None = None,
+    pheno: StrPath | DataFrame | Series | None = None,
+    pheno_name: str | Sequence[str] | None = None,
+    covar: StrPath | DataFrame | Series | Sequence[StrPath | DataFrame | Series] | None = None,
+    covar_name: str | Sequence[str] | None = None,
+    categorical: str | Sequence[str] | None = None,
+    id_column: str | None = None,
+    where: str | Sequence[str] | None = None,
+    sex_column: str | None = None,
+    missing_code: str | float | Sequence[str | float] | None = None,
+    transform: Literal['rank-normal', 'log'] | None = None,
+    basis: str | Sequence[str] | None = None,
+    keep: StrPath | DataFrame | Collection[str | int | tuple[str, str]] | None = None,
+    remove: StrPath | DataFrame | Collection[str | int | tuple[str, str]] | None = None,
+    chr: str | int | Sequence[str | int] | None = None,
+    region: str | Sequence[str] | None = None,
+    trait: str | Sequence[str] | None = None,
+    names: str | Sequence[str] | None = None,
+    title: str | None = None,
+    threshold: str | float | Sequence[float | str] | None = None,
+    genes: StrPath | DataFrame | None = None,
+    mirror: bool | None = False,
+    labels: int | None = None,
+    y_max: float | None = None,
+    overlay: bool | None = False,
+    snp: str | Sequence[str] | None = None,
+    locus: int | None = None,
+    flank_kb: float | None = None,
+    group: str | None = None,
+    components: str | int | Sequence[int] | None = None,
+    no_cluster: bool | None = False,
+    width: float | str | None = None,
+    height: float | str | None = None,
+    dpi: int | None = 300,
+    font_size: float | None = 8.0,
+    point_size: float | None = None,
+    colors: str | Sequence[str] | None = None,
+    columns: str | dict[str, str] | Sequence[str | dict[str, str]] | None = None,
+    n: str | int | Sequence[int] | None = None,
+    cases: str | int | Sequence[int] | None = None,
+    out: StrPath | None = None,
+    threads: int | None = None,
+    memory: str | None = None,
+    seed: int | None = 0,
+) -> Figure:
+    """Draw one figure for a paper, as PNG, SVG or PDF.
+
+    manhattan and qq take one or more scans. locus takes scans and any table of `finemap`, with
+    genotypes for LD. manhattan and locus also take the table of `loci`. genotype takes no
+    table, but genotypes, traits and `snp`. pca and kinship take what those commands wrote.
+
+    Parameters
+    ----------
+    figure : Literal['manhattan', 'qq', 'locus', 'genotype', 'pca', 'kinship']
+        One of manhattan, qq, locus, genotype, pca, kinship.
+    tables : StrPath | DataFrame | Sequence[StrPath | DataFrame]
+        What to draw. A scan may be another tool's.
+    bfile : StrPath | Sequence[StrPath]
+        PLINK .bed, .bim and .fam. Give several, or a glob in quotes.
+    pfile : StrPath | Sequence[StrPath]
+        PLINK 2 .pgen, with .pvar and .psam or with .bim and .fam.
+    bgen : StrPath | Sequence[StrPath]
+        BGEN dosages.
+    sample : StrPath | Sequence[StrPath]
+        The BGEN's .sample file: once, or once per file.
+    bgen_ref : Literal['first', 'last']
+        Which BGEN allele is the reference. [default: first]
+    vcf : StrPath | Sequence[StrPath]
+        VCF or BCF.
+    vcf_field : Literal['DS', 'GT', 'GP', 'HDS']
+        Dosages, hard calls, genotype probabilities or haplotype dosages. [default: the first of
+        DS, GT, HDS and GP that a record has]
+    autosomes : int
+        The species' number of autosomes; N+1 is then X.
+    inheritance : str | Sequence[str]
+        How chromosomes are inherited: autosomal, X, Y, XY, Z, W or MT. [default: by their names
+        and calls]
+    pheno : StrPath | DataFrame | Series
+        Table of traits. [default: the .fam's sixth column]
+    pheno_name : str | Sequence[str]
+        Traits. [default: all numeric and two-label]
+    covar : StrPath | DataFrame | Series | Sequence[StrPath | DataFrame | Series]
+        Table of covariates. Repeat it for several.
+    covar_name : str | Sequence[str]
+        Covariates, such as age,PC1-PC4. [default: all columns but the IDs]
+    categorical : str | Sequence[str]
+        Covariates whose numbers are labels.
+    id_column : str
+        The column of sample IDs, where it is not the first.
+    where : str | Sequence[str]
+        Use only these rows, such as trial=2013.
+    sex_column : str
+        The column that gives each sample's sex.
+    missing_code : str | float | Sequence[str | float]
+        Missing value, or `none`. [default: -9]
+    transform : Literal['rank-normal', 'log']
+        First take the inverse normal or the logarithm of each trait with over two values.
+    basis : str | Sequence[str]
+        Curve a covariate: age:poly:3, age:rbf:8, age:sigmoid:8 or age:log.
+    keep : StrPath | DataFrame | Collection[str | int | tuple[str, str]]
+        Keep only these samples.
+    remove : StrPath | DataFrame | Collection[str | int | tuple[str, str]]
+        Drop these samples.
+    chr : str | int | Sequence[str | int]
+        Keep only these chromosomes, such as 1-22,X.
+    region : str | Sequence[str]
+        Keep only these regions.
+    trait : str | Sequence[str]
+        Draw only these traits, in this order.
+    names : str | Sequence[str]
+        A name for each scan's panel. [default: those of the traits]
+    title : str
+        A heading above the figure.
+    threshold : str | float | Sequence[float | str]
+        Draw lines at these p-values, such as 5e-8,1e-5, or none. [default: auto, which is the
+        scan's own or Bonferroni's]
+    genes : StrPath | DataFrame
+        GFF3, GTF or BED: name each peak's nearest gene, or draw a locus's genes.
+    mirror : bool
+        manhattan: hang the second of two scans below the first.
+    labels : int
+        manhattan: name up to so many peaks in each panel. [default: 8, or none where the panels
+        are small]
+    y_max : float
+        manhattan: draw a larger -log10 p at this height, as a triangle.
+    overlay : bool
+        qq: draw all scans in one panel.
+    snp : str | Sequence[str]
+        genotype: the SNPs, by ID or as CHR:POS. locus: the lead SNP.
+    locus : int
+        locus: its number in the table of `loci` or `finemap`.
+    flank_kb : float
+        locus: how far to draw on either side of the lead SNP. [default: what was fine-mapped,
+        or 250, or more for sparse markers]
+    group : str
+        pca, kinship: colour the samples by this column of `pheno`.
+    components : str | int | Sequence[int]
+        pca: draw each pair of these, up to 4. [default: 1,2]
+    no_cluster : bool
+        kinship: keep the samples in the file's order.
+    width : float | str
+        In inches, or such as 180mm or 9cm.
+    height : float | str
+        In inches, or such as 180mm or 9cm.
+    dpi : int
+        Pixels for each inch. [default: 300]
+    font_size : float
+        In points. [default: 8]
+    point_size : float
+        A dot's width, in points.
+    colors : str | Sequence[str]
+        Colours to take in turn, such as navy,grey or '#1b9e77,#d95f02'.
+    columns : str | dict[str, str] | Sequence[str | dict[str, str]]
+        The columns of a table of unknown layout, such as effect_allele=A1,beta=B.
+    n : str | int | Sequence[int]
+        The sample size, for a table that lacks it.
+    cases : str | int | Sequence[int]
+        The number of cases, for a table of log odds ratios that lacks it.
+    out : StrPath
+        Write the figure here: .png, .svg or .pdf.
+    threads : int
+        Cores to use. [default: those of this job]
+    memory : str
+        Memory to use, such as 8G. [default: that of this job]
+    seed : int
+        The seed of every random draw. [default: 0]
+
+    Returns
+    -------
+    Figure
+        The matplotlib figure, which `out` also saves.
     """
 
 @overload

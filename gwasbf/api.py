@@ -76,8 +76,9 @@ def public_function(command: str) -> Callable[..., Any]:
     def function(*arguments: Any, **keywords: Any) -> Any:
         known = {name: keywords[name] for name in keywords.keys() & signature.parameters}
         given = keywords | signature.bind(*arguments, **known).arguments
-        if len(arguments) > 1:
-            name, first = next(iter(signature.parameters)), arguments[0]
+        if "more" in given.keys() - keywords.keys():
+            names = list(signature.parameters)
+            first = given[name := names[names.index("more") - 1]]
             given[name] = [
                 *(first if isinstance(first, list | tuple) else [first]),
                 *given.pop("more"),

@@ -29,7 +29,11 @@ PALETTE = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9")
 BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = PALETTE
 INK, GREY, PALE = "#222222", "#767676", "#DDDDDD"
 
-FULL_WIDTH = 7.0  # inches: a journal's page
+FULL_WIDTH, HALF_WIDTH = 7.0, 3.5  # inches: a journal's page, and one of its columns
+FONT_SIZE, DPI = 8.0, 300
+SMALL = 0.82  # the size of labels and legends, as a share of the font's
+MOST_VECTOR_POINTS = 5000  # more become an image within an SVG or PDF, which then opens at once
+NEG_LOG10_P = "−log₁₀ p"
 
 # Without a date, the same figure is the same file.
 _METADATA: dict[str, dict[str, Any]] = {
@@ -41,8 +45,6 @@ EXTENSIONS = tuple(_METADATA)
 
 _STYLE = {
     "text.parse_math": False,
-    "font.size": 8,
-    "axes.titlesize": 9,
     "axes.titlelocation": "left",
     "axes.linewidth": 0.6,
     "axes.spines.top": False,
@@ -54,7 +56,6 @@ _STYLE = {
     "lines.linewidth": 1.2,
     "lines.markersize": 3,
     "legend.frameon": False,
-    "savefig.dpi": 300,
     "pdf.fonttype": 42,  # journals refuse Type 3 fonts
     "svg.fonttype": "none",
     "svg.hashsalt": "gwasbf",
@@ -76,20 +77,38 @@ def shortened(name: str, most: int = 30) -> str:
     return name if len(name) <= most else f"{name[: most - 1 - most // 3]}…{name[-(most // 3) :]}"
 
 
-@contextlib.contextmanager
-def _drawing(
-    target: Path | io.BytesIO, name: str, size: tuple[float, float], **saving: Any
-) -> "Iterator[Figure]":
-    from matplotlib import style
-    from matplotlib.figure import Figure
+def small_font() -> float:
+    """In points, within a figure's block."""
+    from matplotlib import rcParams
 
-    with style.context(_STYLE, after_reset=True):
-        figure = Figure(size, layout="constrained")
-        yield figure
-        _plain_log_ticks(figure)
-        with warnings.catch_warnings(record=True) as caught, writing(name):
-            warnings.simplefilter("always")
-            figure.savefig(target, **saving)
+    return SMALL * rcParams["font.size"]
+
+
+def dots(count: int, size: float) -> dict[str, Any]:
+    """The keywords of `plot` for the points of a panel that has so many."""
+    plain = {"marker": "o", "linestyle": "", "markeredgewidth": 0}
+    return plain | {"markersize": size, "rasterized": count > MOST_VECTOR_POINTS}
+
+
+@contextlib.contextmanager
+def styled(
+    width: float, height: float, font_size: float = FONT_SIZE, dpi: int = DPI
+) -> "Iterator[Figure]":
+    """An empty figure of this size in inches. Draw and save it within the block."""
+    from matplotlib import style
+
+    from gwasbf.figures.styled_figure import StyledFigure
+
+    sizes = {"font.size": font_size, "axes.titlesize": font_size + 1, "savefig.dpi": dpi}
+    with style.context(_STYLE | sizes, after_reset=True):
+        yield StyledFigure((width, height), layout="constrained")
+
+
+def _save(figure: "Figure", target: Path | io.BytesIO, name: str, **saving: Any) -> None:
+    _plain_log_ticks(figure)
+    with warnings.catch_warnings(record=True) as caught, writing(name):
+        warnings.simplefilter("always")
+        figure.savefig(target, **saving)
     if caught:  # such as a letter that the font lacks
         log.warning(f"{name}: {caught[0].message}")
 
@@ -104,19 +123,24 @@ class Picture:
         require_matplotlib()
         self._hidden = outputs.reserve(path)
 
-    def draw(
-        self, height: float, width: float = FULL_WIDTH
-    ) -> "contextlib.AbstractContextManager[Figure]":
-        """An empty figure of this size in inches, saved when the block ends."""
+    def save(self, figure: "Figure") -> None:
         saving = {"format": self._extension[1:], "metadata": _METADATA[self._extension]}
-        return _drawing(self._hidden, self.path, (width, height), **saving)
+        _save(figure, self._hidden, self.path, **saving)
+
+    @contextlib.contextmanager
+    def draw(self, height: float, width: float = FULL_WIDTH) -> "Iterator[Figure]":
+        """An empty figure of this size in inches, saved when the block ends."""
+        with styled(width, height) as figure:
+            yield figure
+            self.save(figure)
 
 
 def png_of(draw: "Callable[[Figure], None]", height: float) -> bytes:
     """A figure for the HTML page."""
     image, saving = io.BytesIO(), {"format": "png", "dpi": 240, "metadata": {"Software": None}}
-    with _drawing(image, "A figure of the page", (FULL_WIDTH, height), **saving) as figure:
+    with styled(FULL_WIDTH, height) as figure:
         draw(figure)
+        _save(figure, image, "A figure of the page", **saving)
     return image.getvalue()
 
 

@@ -65,7 +65,7 @@ def kinship_roster(source: TableSource, options: StudyOptions, machine: Machine)
     return Roster(file.samples, file.files)
 
 
-def _warn_of_shard(path: str) -> None:
+def warn_of_shard(path: str) -> None:
     if read_record(path.removesuffix(".bin")).options.get("shard"):
         log.warning(
             f"{path} is one shard of a kinship, and is taken for the whole. Join the shards with "
@@ -89,7 +89,7 @@ def _check_row_numbers(samples: Samples, source: GenotypeSource) -> None:
 def kinship_rows(file: KinshipFile, genotypes: Genotypes) -> Ints:
     """For each of the cohort's samples, its row in the file, or -1."""
     path, samples = file.origin, file.samples
-    _warn_of_shard(path)
+    warn_of_shard(path)
     if samples is None:
         samples = genotypes.sources[0].samples
         if len(samples) != file.size:

@@ -1,4 +1,7 @@
-"""Genes from a GFF3, GTF or BED file, as `chrom`, `start`, `end` and `name`, counting from 1."""
+"""Genes from a GFF3, GTF or BED file, as `chrom`, `start`, `end` and `name`, counting from 1.
+
+A GFF3 or GTF file also gives `strand`.
+"""
 
 import os
 import re
@@ -40,7 +43,7 @@ def _features(chunk: Chunk, origin: str) -> tuple[pa.Table, bool]:
             "tab-separated columns; give the file as it was published, or a BED file"
         )
     cells = pc.split_pattern(lines, "\t", max_splits=8)
-    fields = {"chrom": 0, "type": 2, "start": 3, "end": 4, "attributes": 8}
+    fields = {"chrom": 0, "type": 2, "start": 3, "end": 4, "strand": 6, "attributes": 8}
     columns = {name: pc.list_element(cells, index) for name, index in fields.items()}
     if pc.any(pc.starts_with(columns["attributes"], '"')).as_py():  # as spreadsheets save a GTF
         unwrapped = pc.replace_substring_regex(columns["attributes"], r'^"(.*)"\s*$', r"\1")
@@ -58,7 +61,7 @@ def _attribute(features: pa.Table, key: str) -> pa.ChunkedArray:
 
 def _spans(parts: pa.Table, keys: list[str], place: Ints) -> pa.Table:
     """One row for the parts that share a chromosome, the `keys` and a `place`."""
-    measures = [("start", "min"), ("end", "max"), ("attributes", "first")]
+    measures = [("start", "min"), ("end", "max"), ("strand", "first"), ("attributes", "first")]
     grouped = parts.append_column("place", pa.array(place)).group_by(
         ["chrom", *keys, "place"], use_threads=False
     )
@@ -111,7 +114,8 @@ def _read_annotation(path: str) -> pa.Table:
         known = _attributes(row["attributes"])
         name = next((known[key] for key in _NAME_KEYS if known.get(key)), None)
         names.append(name or interval_name(row["chrom"], row["start"] - 1, row["end"]))
-    return found.select(["chrom", "start", "end"]).append_column("name", pa.array(names))
+    genes = found.select(["chrom", "start", "end"]).append_column("name", pa.array(names))
+    return genes.append_column("strand", found["strand"])
 
 
 def _is_annotation(path: str) -> bool:

@@ -67,16 +67,22 @@ def refuse_other_codings(scan: ResultTable, use: str) -> None:
         )
 
 
+def filtered_traits(
+    scan: ResultTable, tests: Mapping[str, int], weak: Mapping[str, int]
+) -> list[str]:
+    """Those whose rows look cut by p. `weak` counts each trait's tests with p above `WEAK_P`."""
+    total, record = sum(tests.values()), scan.record
+    if record.max_p is not None or total == record.of_scan.counts.get("rows_tested"):
+        return []
+    # After --max-p, thousands of traits may have a row or two each.
+    fewest = 1 if total >= FEWEST_TESTS and not any(weak.values()) else FEWEST_TESTS
+    return [trait for trait, count in tests.items() if count >= fewest and not weak[trait]]
+
+
 def warn_of_filter(
     scan: ResultTable, tests: Mapping[str, int], weak: Mapping[str, int], harm: str
 ) -> None:
-    """`weak` counts each trait's tests with p above `WEAK_P`."""
-    total, record = sum(tests.values()), scan.record
-    if record.max_p is not None or total == record.of_scan.counts.get("rows_tested"):
-        return
-    # After --max-p, thousands of traits may have a row or two each.
-    fewest = 1 if total >= FEWEST_TESTS and not any(weak.values()) else FEWEST_TESTS
-    if cut := [trait for trait, count in tests.items() if count >= fewest and not weak[trait]]:
+    if cut := filtered_traits(scan, tests, weak):
         log.warning(
             f"{scan.origin} has no p above {WEAK_P} for {some(cut)}. "
             f"If it was filtered by p, {harm}."

@@ -1,4 +1,4 @@
-"""From a scan's gathered points and its record to its figure, for `report` and `assoc --plot`."""
+"""From a scan's gathered points and its record to its figure, for the commands that draw."""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +7,9 @@ import numpy as np
 
 from gwasbf.core.errors import UsageError
 from gwasbf.figures.genome_axis import GenomeAxis
-from gwasbf.figures.scan import Line, Quantiles, ScanPlot, draw_scans, scans_height
+from gwasbf.figures.manhattan import Line
+from gwasbf.figures.qq import Quantiles
+from gwasbf.figures.scan import ScanPlot, draw_scans, scans_height
 from gwasbf.figures.style import Picture
 from gwasbf.io.atomic import Outputs
 from gwasbf.results.record import RunRecord
@@ -33,11 +35,16 @@ def bayes_factor_line(record: RunRecord, trait: str, bar: Threshold) -> Line | N
     )
 
 
-def _quantiles(points: TraitPoints) -> Quantiles:
+def threshold_line(bar: Threshold) -> Line:
+    return Line(bar.neg_log10_p, f"p = {p_text(bar.neg_log10_p)} ({bar.basis})")
+
+
+def quantiles_of(points: TraitPoints, tests: int) -> Quantiles:
+    """There are more `tests` than points where the table lacks its weakest rows."""
     histogram = points.histograms.sum(axis=0)
     return Quantiles(
-        *qq_points(histogram, points.strongest),
-        qq_band(points.tested),
+        *qq_points(histogram, points.strongest, tests),
+        qq_band(tests),
         inflation(points.histograms[1]),
         p_density(histogram),
     )
@@ -60,10 +67,10 @@ def scan_plot(scan: ScanPoints, trait: str, record: RunRecord, title: str) -> Sc
         points.points[POS] / np.where(chromosome < 0, 1, unit),
         points.points[STRENGTH],
         points.points[BF],
-        Line(bar.neg_log10_p, f"p = {p_text(bar.neg_log10_p)} ({bar.basis})"),
+        threshold_line(bar),
         bayes_factor_line(record, trait, bar),
         sorted(peaks, key=lambda peak: -peak[2]),
-        _quantiles(points) if max_p is None else None,
+        quantiles_of(points, points.tested) if max_p is None else None,
         points.unmapped,
         "" if max_p is None else f"Only SNPs with\np ≤ {max_p:g} are drawn\n(--max-p).",
     )

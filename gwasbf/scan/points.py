@@ -14,6 +14,7 @@ from gwasbf.core.arrays import Bools, Floats, Ints
 from gwasbf.core.chromosomes import canonical
 from gwasbf.core.errors import GwasbfError
 from gwasbf.figures.genome_axis import UNPLACED
+from gwasbf.results.scans import WEAK_P
 from gwasbf.results.tables import codes_of, numbers, rows_by
 from gwasbf.stats.inflation import BINS, histogram_bins, is_common
 
@@ -108,6 +109,11 @@ class TraitPoints:
     @property
     def tested(self) -> int:
         return int(self.histograms.sum())
+
+    @property
+    def weak(self) -> int:
+        """The tests with p above `WEAK_P`."""
+        return int(self.histograms[:, : histogram_bins(-np.log10([WEAK_P]))[0]].sum())
 
     @property
     def length(self) -> float:

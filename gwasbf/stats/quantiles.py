@@ -14,12 +14,15 @@ def _expected(ranks: Floats | Ints, count: int) -> Floats:
     return -np.log10((ranks - 0.5) / count)
 
 
-def qq_points(histogram: Ints, strongest: Floats) -> tuple[Floats, Floats]:
-    """Expected and observed −log10 p. `strongest` descends; past it, a bin is one point."""
+def qq_points(histogram: Ints, strongest: Floats, count: int) -> tuple[Floats, Floats]:
+    """Expected and observed −log10 p. `strongest` descends; past it, a bin is one point.
+
+    Of the `count` tests, the histogram may lack the weakest.
+    """
     ranks = np.cumsum(histogram[::-1])[::-1]
     beyond = (histogram > 0) & (ranks > len(strongest))
     all_ranks = np.append(np.arange(1, len(strongest) + 1), ranks[beyond][::-1])
-    return _expected(all_ranks, histogram.sum()), np.append(strongest, _EDGES[beyond][::-1])
+    return _expected(all_ranks, count), np.append(strongest, _EDGES[beyond][::-1])
 
 
 def qq_band(count: int) -> tuple[Floats, Floats, Floats]:

@@ -1,7 +1,7 @@
 """Which variants the options choose, by ID and by position. A part that finds none is named."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -56,12 +56,12 @@ def choose_by_name(variants: pa.Table, filters: Filters) -> dict[str, Bools]:
     return kept_by
 
 
-def _listed_chromosomes(labels: Sequence[str], genome: Genome) -> list[str]:
+def listed_chromosomes(labels: Sequence[str], exists: Callable[[str], bool]) -> list[str]:
     """With ranges such as 1-22 spelled out, unless a chromosome has that very name."""
     spelled: list[str] = []
     for label in labels:
         span = re.fullmatch(r"(?i)(?:chr)?(\d{1,4})\s*[-–]\s*(?:chr)?(\d{1,4})", label)
-        if not span or genome.karyotype.name(label) in genome.names:
+        if not span or exists(label):
             spelled.append(label)
         elif int(span[1]) > int(span[2]):
             raise UsageError(f"--chr {label} runs backwards; write {span[2]}-{span[1]}")
@@ -91,7 +91,8 @@ def _within_regions(
 
 
 def choose_by_position(variants: pa.Table, genome: Genome, filters: Filters) -> Bools:
-    wanted = {genome.karyotype.name(c): c for c in _listed_chromosomes(filters.chr, genome)}
+    listed = listed_chromosomes(filters.chr, lambda c: genome.karyotype.name(c) in genome.names)
+    wanted = {genome.karyotype.name(label): label for label in listed}
     is_wanted = [name in wanted or not wanted for name in genome.names]
     chosen = np.array(is_wanted, np.bool_)[genome.chromosome]
     if filters.region:

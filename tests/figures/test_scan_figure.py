@@ -1,10 +1,10 @@
 import re
-import xml.etree.ElementTree as ET
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from figures.drawn import null_scan, svg_texts
 from scipy import spatial, stats
 from studies import on_disk, small_study, table
 from support import run_cli
@@ -19,25 +19,12 @@ from gwasbf.scan.figure import scan_plot
 from gwasbf.scan.points import ScanPoints, points_of
 
 
-def null_scan(size, seed=0, chromosomes=10, trait="y"):
-    rng = np.random.default_rng(seed)
-    strength = -np.log10(rng.random(size))
-    frame = {"trait": trait, "chrom": (np.arange(size) * chromosomes // size + 1).astype(str)}
-    frame |= {"pos": 1000 + 500 * (np.arange(size) % (size // chromosomes)), "effect_allele": "A"}
-    frame |= {"snp": [f"rs{j}" for j in range(size)], "eaf": 0.3, "n": 900, "beta": 0.1, "se": 0.1}
-    return pd.DataFrame(frame | {"neg_log10_p": strength, "log10_bf": strength - 1, "ppa": 0.0})
-
-
 def gathered(frame, batch):
     points = ScanPoints()
     for start in range(0, len(frame), batch):
         points.add(points_of(pa.Table.from_pandas(frame[start : start + batch])))
     points.finish()
     return scan_plot(points, "y", RunRecord(), "y")
-
-
-def svg_texts(path):
-    return [node.text for node in ET.parse(path).iter("{http://www.w3.org/2000/svg}text")]
 
 
 @pytest.mark.parametrize("shuffled", [False, True])

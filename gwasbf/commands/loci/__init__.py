@@ -8,7 +8,6 @@ import pandas as pd
 from gwasbf.commands.loci.case_frequencies import add_case_frequencies
 from gwasbf.commands.loci.clumping import Clumps
 from gwasbf.commands.loci.joint import JointSelection
-from gwasbf.commands.loci.nearest_genes import GeneMap
 from gwasbf.commands.loci.scan_model import ScanModel
 from gwasbf.commands.loci.signals import (
     NEEDED,
@@ -25,6 +24,7 @@ from gwasbf.core.errors import UsageError
 from gwasbf.core.log import log
 from gwasbf.core.messages import counted
 from gwasbf.io.gene_files import read_genes
+from gwasbf.locus.nearest_genes import GeneMap
 from gwasbf.options.commands.assoc import AssocOptions
 from gwasbf.options.commands.loci import LociOptions
 from gwasbf.options.kinds import paths_among
@@ -82,7 +82,9 @@ def loci(options: LociOptions, machine: Machine) -> pd.DataFrame | None:
             raise UsageError("--case-frequencies needs a trait with two values; give its --pheno")
         # Its QC filters are the scan's, which has applied them among each trait's samples.
         cohort = without_variant_qc(model.study.cohort) if model else load_cohort(options, machine)
-        genes = None if options.genes is None else GeneMap(read_genes(options.genes), cohort.genome)
+        genome, genes = cohort.genome, None
+        if options.genes is not None:
+            genes = GeneMap(read_genes(options.genes), genome.karyotype, genome.labels)
         rows, may_lead, thresholds, record = strong_rows(scan, options, machine)
     inputs = scan.inputs + cohort.inputs + paths_among(options.genes)
     inputs += paths_among(options.pheno, options.covar)

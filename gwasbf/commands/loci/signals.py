@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gwasbf.commands.loci.clumping import Candidates, Clumps
-from gwasbf.commands.loci.nearest_genes import GeneMap
 from gwasbf.core.arrays import Bools, Ints
 from gwasbf.core.errors import GwasbfError
 from gwasbf.core.log import log
 from gwasbf.core.messages import some
+from gwasbf.locus.nearest_genes import GeneMap
 from gwasbf.options.commands.loci import LociOptions
 from gwasbf.parallel.machine import Machine
 from gwasbf.parallel.ordered import ordered_map
@@ -194,8 +194,7 @@ def loci_table(
     names = [*LOCI]
     if genes is not None:
         names, found = [*LOCI, *GENES], [locus | genes.describe(locus) for locus in found]
-        if genes.unannotated:
-            log.warning(f"--genes has no gene on chromosome {some(genes.unannotated)}.")
+        genes.warn_of_gaps()
     order = {trait: number for number, trait in enumerate(traits)}
     found = sorted(found, key=lambda locus: order[locus["trait"]])
     names += ["clumped", "note", *(WHOLE_KINSHIP if options.whole_kinship else ())]
