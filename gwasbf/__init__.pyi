@@ -54,6 +54,13 @@ def assoc(
     bgen_ref: Literal['first', 'last'] | None = None,
     vcf: StrPath | Sequence[StrPath] | None = None,
     vcf_field: Literal['DS', 'GT', 'GP', 'HDS'] | None = None,
+    hapmap: StrPath | Sequence[StrPath] | None = None,
+    matrix: StrPath | DataFrame | Sequence[StrPath | DataFrame] | None = None,
+    map: StrPath | DataFrame | None = None,
+    matrix_rows: Literal['samples', 'snps'] | None = None,
+    matrix_coding: Literal['0/1/2', '-1/0/1', '0/1'] | None = None,
+    missing_call: str | float | Sequence[str | float] | None = None,
+    ploidy: int | None = None,
     autosomes: int | None = None,
     inheritance: str | Sequence[str] | None = None,
     pheno: StrPath | DataFrame | Series | None = None,
@@ -132,6 +139,21 @@ def assoc(
     vcf_field : Literal['DS', 'GT', 'GP', 'HDS']
         Dosages, hard calls, genotype probabilities or haplotype dosages. [default: the first of
         DS, GT, HDS and GP that a record has]
+    hapmap : StrPath | Sequence[StrPath]
+        HapMap text, with one or two letters for a call.
+    matrix : StrPath | DataFrame | Sequence[StrPath | DataFrame]
+        A table of calls, as numbers or letters, with a header and a first column of IDs.
+    map : StrPath | DataFrame
+        The matrix's map: snp, chrom, pos, and perhaps ref and alt.
+    matrix_rows : Literal['samples', 'snps']
+        What the matrix has in its rows. [default: by its map or header]
+    matrix_coding : Literal['0/1/2', '-1/0/1', '0/1']
+        What the matrix's numbers are: copies of an allele, or from one homozygote to the other.
+        [default: copies, where no other coding fits]
+    missing_call : str | float | Sequence[str | float]
+        Another mark of a missing call in a matrix or HapMap file, such as -9.
+    ploidy : int
+        Copies of each chromosome. [default: that of the calls, or 2]
     autosomes : int
         The species' number of autosomes; N+1 is then X.
     inheritance : str | Sequence[str]
@@ -262,6 +284,13 @@ def assoc(
     bgen_ref: Literal['first', 'last'] | None = None,
     vcf: StrPath | Sequence[StrPath] | None = None,
     vcf_field: Literal['DS', 'GT', 'GP', 'HDS'] | None = None,
+    hapmap: StrPath | Sequence[StrPath] | None = None,
+    matrix: StrPath | DataFrame | Sequence[StrPath | DataFrame] | None = None,
+    map: StrPath | DataFrame | None = None,
+    matrix_rows: Literal['samples', 'snps'] | None = None,
+    matrix_coding: Literal['0/1/2', '-1/0/1', '0/1'] | None = None,
+    missing_call: str | float | Sequence[str | float] | None = None,
+    ploidy: int | None = None,
     autosomes: int | None = None,
     inheritance: str | Sequence[str] | None = None,
     pheno: StrPath | DataFrame | Series | None = None,
@@ -340,6 +369,21 @@ def assoc(
     vcf_field : Literal['DS', 'GT', 'GP', 'HDS']
         Dosages, hard calls, genotype probabilities or haplotype dosages. [default: the first of
         DS, GT, HDS and GP that a record has]
+    hapmap : StrPath | Sequence[StrPath]
+        HapMap text, with one or two letters for a call.
+    matrix : StrPath | DataFrame | Sequence[StrPath | DataFrame]
+        A table of calls, as numbers or letters, with a header and a first column of IDs.
+    map : StrPath | DataFrame
+        The matrix's map: snp, chrom, pos, and perhaps ref and alt.
+    matrix_rows : Literal['samples', 'snps']
+        What the matrix has in its rows. [default: by its map or header]
+    matrix_coding : Literal['0/1/2', '-1/0/1', '0/1']
+        What the matrix's numbers are: copies of an allele, or from one homozygote to the other.
+        [default: copies, where no other coding fits]
+    missing_call : str | float | Sequence[str | float]
+        Another mark of a missing call in a matrix or HapMap file, such as -9.
+    ploidy : int
+        Copies of each chromosome. [default: that of the calls, or 2]
     autosomes : int
         The species' number of autosomes; N+1 is then X.
     inheritance : str | Sequence[str]
@@ -471,6 +515,13 @@ def coloc(
     bgen_ref: Literal['first', 'last'] | None = None,
     vcf: StrPath | Sequence[StrPath] | None = None,
     vcf_field: Literal['DS', 'GT', 'GP', 'HDS'] | None = None,
+    hapmap: StrPath | Sequence[StrPath] | None = None,
+    matrix: StrPath | DataFrame | Sequence[StrPath | DataFrame] | None = None,
+    map: StrPath | DataFrame | None = None,
+    matrix_rows: Literal['samples', 'snps'] | None = None,
+    matrix_coding: Literal['0/1/2', '-1/0/1', '0/1'] | None = None,
+    missing_call: str | float | Sequence[str | float] | None = None,
+    ploidy: int | None = None,
     autosomes: int | None = None,
     inheritance: str | Sequence[str] | None = None,
     keep: StrPath | DataFrame | Collection[str | int | tuple[str, str]] | None = None,
@@ -531,6 +582,21 @@ def coloc(
     vcf_field : Literal['DS', 'GT', 'GP', 'HDS']
         Dosages, hard calls, genotype probabilities or haplotype dosages. [default: the first of
         DS, GT, HDS and GP that a record has]
+    hapmap : StrPath | Sequence[StrPath]
+        HapMap text, with one or two letters for a call.
+    matrix : StrPath | DataFrame | Sequence[StrPath | DataFrame]
+        A table of calls, as numbers or letters, with a header and a first column of IDs.
+    map : StrPath | DataFrame
+        The matrix's map: snp, chrom, pos, and perhaps ref and alt.
+    matrix_rows : Literal['samples', 'snps']
+        What the matrix has in its rows. [default: by its map or header]
+    matrix_coding : Literal['0/1/2', '-1/0/1', '0/1']
+        What the matrix's numbers are: copies of an allele, or from one homozygote to the other.
+        [default: copies, where no other coding fits]
+    missing_call : str | float | Sequence[str | float]
+        Another mark of a missing call in a matrix or HapMap file, such as -9.
+    ploidy : int
+        Copies of each chromosome. [default: that of the calls, or 2]
     autosomes : int
         The species' number of autosomes; N+1 is then X.
     inheritance : str | Sequence[str]
@@ -623,6 +689,13 @@ def coloc(
     bgen_ref: Literal['first', 'last'] | None = None,
     vcf: StrPath | Sequence[StrPath] | None = None,
     vcf_field: Literal['DS', 'GT', 'GP', 'HDS'] | None = None,
+    hapmap: StrPath | Sequence[StrPath] | None = None,
+    matrix: StrPath | DataFrame | Sequence[StrPath | DataFrame] | None = None,
+    map: StrPath | DataFrame | None = None,
+    matrix_rows: Literal['samples', 'snps'] | None = None,
+    matrix_coding: Literal['0/1/2', '-1/0/1', '0/1'] | None = None,
+    missing_call: str | float | Sequence[str | float] | None = None,
+    ploidy: int | None = None,
     autosomes: int | None = None,
     inheritance: str | Sequence[str] | None = None,
     keep: StrPath | DataFrame | Collection[str | int | tuple[str, str]] | None = None,
@@ -683,6 +756,21 @@ def coloc(
     vcf_field : Literal['DS', 'GT', 'GP', 'HDS']
         Dosages, hard calls, genotype probabilities or haplotype dosages. [default: the first of
         DS, GT, HDS and GP that a record has]
+    hapmap : StrPath | Sequence[StrPath]
+        HapMap text, with one or two letters for a call.
+    matrix : StrPath | DataFrame | Sequence[StrPath | DataFrame]
+        A table of calls, as numbers or letters, with a header and a first column of IDs.
+    map : StrPath | DataFrame
+        The matrix's map: snp, chrom, pos, and perhaps ref and alt.
+    matrix_rows : Literal['samples', 'snps']
+        What the matrix has in its rows. [default: by its map or header]
+    matrix_coding : Literal['0/1/2', '-1/0/1', '0/1']
+        What the matrix's numbers are: copies of an allele, or from one homozygote to the other.
+        [default: copies, where no other coding fits]
+    missing_call : str | float | Sequence[str | float]
+        Another mark of a missing call in a matrix or HapMap file, such as -9.
+    ploidy : int
+        Copies of each chromosome. [default: that of the calls, or 2]
     autosomes : int
         The species' number of autosomes; N+1 is then X.
     inheritance : str | Sequence[str]
@@ -774,6 +862,13 @@ def compare(
     bgen_ref: Literal['first', 'last'] | None = None,
     vcf: StrPath | Sequence[StrPath] | None = None,
     vcf_field: Literal['DS', 'GT', 'GP', 'HDS'] | None = None,
+    hapmap: StrPath | Sequence[StrPath] | None = None,
+    matrix: StrPath | DataFrame | Sequence[StrPath | DataFrame] | None = None,
+    map: StrPath | DataFrame | None = None,
+    matrix_rows: Literal['samples', 'snps'] | None = None,
+    matrix_coding: Literal['0/1/2', '-1/0/1', '0/1'] | None = None,
+    missing_call: str | float | Sequence[str | float] | None = None,
+    ploidy: int | None = None,
     autosomes: int | None = None,
     inheritance: str | Sequence[str] | None = None,
     pheno: StrPath | DataFrame | Series | None = None,
@@ -829,6 +924,21 @@ def compare(
     vcf_field : Literal['DS', 'GT', 'GP', 'HDS']
         Dosages, hard calls, genotype probabilities or haplotype dosages. [default: the first of
         DS, GT, HDS and GP that a record has]
+    hapmap : StrPath | Sequence[StrPath]
+        HapMap text, with one or two letters for a call.
+    matrix : StrPath | DataFrame | Sequence[StrPath | DataFrame]
+        A table of calls, as numbers or letters, with a header and a first column of IDs.
+    map : StrPath | DataFrame
+        The matrix's map: snp, chrom, pos, and perhaps ref and alt.
+    matrix_rows : Literal['samples', 'snps']
+        What the matrix has in its rows. [default: by its map or header]
+    matrix_coding : Literal['0/1/2', '-1/0/1', '0/1']
+        What the matrix's numbers are: copies of an allele, or from one homozygote to the other.
+        [default: copies, where no other coding fits]
+    missing_call : str | float | Sequence[str | float]
+        Another mark of a missing call in a matrix or HapMap file, such as -9.
+    ploidy : int
+        Copies of each chromosome. [default: that of the calls, or 2]
     autosomes : int
         The species' number of autosomes; N+1 is then X.
     inheritance : str | Sequence[str]
@@ -916,6 +1026,13 @@ def compare(
     bgen_ref: Literal['first', 'last'] | None = None,
     vcf: StrPath | Sequence[StrPath] | None = None,
     vcf_field: Literal['DS', 'GT', 'GP', 'HDS'] | None = None,
+    hapmap: StrPath | Sequence[StrPath] | None = None,
+    matrix: StrPath | DataFrame | Sequence[StrPath | DataFrame] | None = None,
+    map: StrPath | DataFrame | None = None,
+    matrix_rows: Literal['samples', 'snps'] | None = None,
+    matrix_coding: Literal['0/1/2', '-1/0/1', '0/1'] | None = None,
+    missing_call: str | float | Sequence[str | float] | None = None,
+    ploidy: int | None = None,
     autosomes: int | None = None,
     inheritance: str | Sequence[str] | None = None,
     pheno: StrPath | DataFrame | Series | None = None,
@@ -971,6 +1088,21 @@ def compare(
     vcf_field : Literal['DS', 'GT', 'GP', 'HDS']
         Dosages, hard calls, genotype probabilities or haplotype dosages. [default: the first of
         DS, GT, HDS and GP that a record has]
+    hapmap : StrPath | Sequence[StrPath]
+        HapMap text, with one or two letters for a call.
+    matrix : StrPath | DataFrame | Sequence[StrPath | DataFrame]
+        A table of calls, as numbers or letters, with a header and a first column of IDs.
+    map : StrPath | DataFrame
+        The matrix's map: snp, chrom, pos, and perhaps ref and alt.
+    matrix_rows : Literal['samples', 'snps']
+        What the matrix has in its rows. [default: by its map or header]
+    matrix_coding : Literal['0/1/2', '-1/0/1', '0/1']
+        What the matrix's numbers are: copies of an allele, or from one homozygote to the other.
+        [default: copies, where no other coding fits]
+    missing_call : str | float | Sequence[str | float]
+        Another mark of a missing call in a matrix or HapMap file, such as -9.
+    ploidy : int
+        Copies of each chromosome. [default: that of the calls, or 2]
     autosomes : int
         The species' number of autosomes; N+1 is then X.
     inheritance : str | Sequence[str]
@@ -1058,6 +1190,13 @@ def correlation(
     bgen_ref: Literal['first', 'last'] | None = None,
     vcf: StrPath | Sequence[StrPath] | None = None,
     vcf_field: Literal['DS', 'GT', 'GP', 'HDS'] | None = None,
+    hapmap: StrPath | Sequence[StrPath] | None = None,
+    matrix: StrPath | DataFrame | Sequence[StrPath | DataFrame] | None = None,
+    map: StrPath | DataFrame | None = None,
+    matrix_rows: Literal['samples', 'snps'] | None = None,
+    matrix_coding: Literal['0/1/2', '-1/0/1', '0/1'] | None = None,
+    missing_call: str | float | Sequence[str | float] | None = None,
+    ploidy: int | None = None,
     autosomes: int | None = None,
     inheritance: str | Sequence[str] | None = None,
     pheno: StrPath | DataFrame | Series | None = None,
@@ -1124,6 +1263,21 @@ def correlation(
     vcf_field : Literal['DS', 'GT', 'GP', 'HDS']
         Dosages, hard calls, genotype probabilities or haplotype dosages. [default: the first of
         DS, GT, HDS and GP that a record has]
+    hapmap : StrPath | Sequence[StrPath]
+        HapMap text, with one or two letters for a call.
+    matrix : StrPath | DataFrame | Sequence[StrPath | DataFrame]
+        A table of calls, as numbers or letters, with a header and a first column of IDs.
+    map : StrPath | DataFrame
+        The matrix's map: snp, chrom, pos, and perhaps ref and alt.
+    matrix_rows : Literal['samples', 'snps']
+        What the matrix has in its rows. [default: by its map or header]
+    matrix_coding : Literal['0/1/2', '-1/0/1', '0/1']
+        What the matrix's numbers are: copies of an allele, or from one homozygote to the other.
+        [default: copies, where no other coding fits]
+    missing_call : str | float | Sequence[str | float]
+        Another mark of a missing call in a matrix or HapMap file, such as -9.
+    ploidy : int
+        Copies of each chromosome. [default: that of the calls, or 2]
     autosomes : int
         The species' number of autosomes; N+1 is then X.
     inheritance : str | Sequence[str]
@@ -1228,6 +1382,13 @@ def correlation(
     bgen_ref: Literal['first', 'last'] | None = None,
     vcf: StrPath | Sequence[StrPath] | None = None,
     vcf_field: Literal['DS', 'GT', 'GP', 'HDS'] | None = None,
+    hapmap: StrPath | Sequence[StrPath] | None = None,
+    matrix: StrPath | DataFrame | Sequence[StrPath | DataFrame] | None = None,
+    map: StrPath | DataFrame | None = None,
+    matrix_rows: Literal['samples', 'snps'] | None = None,
+    matrix_coding: Literal['0/1/2', '-1/0/1', '0/1'] | None = None,
+    missing_call: str | float | Sequence[str | float] | None = None,
+    ploidy: int | None = None,
     autosomes: int | None = None,
     inheritance: str | Sequence[str] | None = None,
     pheno: StrPath | DataFrame | Series | None = None,
@@ -1294,6 +1455,21 @@ def correlation(
     vcf_field : Literal['DS', 'GT', 'GP', 'HDS']
         Dosages, hard calls, genotype probabilities or haplotype dosages. [default: the first of
         DS, GT, HDS and GP that a record has]
+    hapmap : StrPath | Sequence[StrPath]
+        HapMap text, with one or two letters for a call.
+    matrix : StrPath | DataFrame | Sequence[StrPath | DataFrame]
+        A table of calls, as numbers or letters, with a header and a first column of IDs.
+    map : StrPath | DataFrame
+        The matrix's map: snp, chrom, pos, and perhaps ref and alt.
+    matrix_rows : Literal['samples', 'snps']
+        What the matrix has in its rows. [default: by its map or header]
+    matrix_coding : Literal['0/1/2', '-1/0/1', '0/1']
+        What the matrix's numbers are: copies of an allele, or from one homozygote to the other.
+        [default: copies, where no other coding fits]
+    missing_call : str | float | Sequence[str | float]
+        Another mark of a missing call in a matrix or HapMap file, such as -9.
+    ploidy : int
+        Copies of each chromosome. [default: that of the calls, or 2]
     autosomes : int
         The species' number of autosomes; N+1 is then X.
     inheritance : str | Sequence[str]
@@ -1520,6 +1696,13 @@ def finemap(
     bgen_ref: Literal['first', 'last'] | None = None,
     vcf: StrPath | Sequence[StrPath] | None = None,
     vcf_field: Literal['DS', 'GT', 'GP', 'HDS'] | None = None,
+    hapmap: StrPath | Sequence[StrPath] | None = None,
+    matrix: StrPath | DataFrame | Sequence[StrPath | DataFrame] | None = None,
+    map: StrPath | DataFrame | None = None,
+    matrix_rows: Literal['samples', 'snps'] | None = None,
+    matrix_coding: Literal['0/1/2', '-1/0/1', '0/1'] | None = None,
+    missing_call: str | float | Sequence[str | float] | None = None,
+    ploidy: int | None = None,
     autosomes: int | None = None,
     inheritance: str | Sequence[str] | None = None,
     pheno: StrPath | DataFrame | Series | None = None,
@@ -1594,6 +1777,21 @@ def finemap(
     vcf_field : Literal['DS', 'GT', 'GP', 'HDS']
         Dosages, hard calls, genotype probabilities or haplotype dosages. [default: the first of
         DS, GT, HDS and GP that a record has]
+    hapmap : StrPath | Sequence[StrPath]
+        HapMap text, with one or two letters for a call.
+    matrix : StrPath | DataFrame | Sequence[StrPath | DataFrame]
+        A table of calls, as numbers or letters, with a header and a first column of IDs.
+    map : StrPath | DataFrame
+        The matrix's map: snp, chrom, pos, and perhaps ref and alt.
+    matrix_rows : Literal['samples', 'snps']
+        What the matrix has in its rows. [default: by its map or header]
+    matrix_coding : Literal['0/1/2', '-1/0/1', '0/1']
+        What the matrix's numbers are: copies of an allele, or from one homozygote to the other.
+        [default: copies, where no other coding fits]
+    missing_call : str | float | Sequence[str | float]
+        Another mark of a missing call in a matrix or HapMap file, such as -9.
+    ploidy : int
+        Copies of each chromosome. [default: that of the calls, or 2]
     autosomes : int
         The species' number of autosomes; N+1 is then X.
     inheritance : str | Sequence[str]
@@ -1713,6 +1911,13 @@ def finemap(
     bgen_ref: Literal['first', 'last'] | None = None,
     vcf: StrPath | Sequence[StrPath] | None = None,
     vcf_field: Literal['DS', 'GT', 'GP', 'HDS'] | None = None,
+    hapmap: StrPath | Sequence[StrPath] | None = None,
+    matrix: StrPath | DataFrame | Sequence[StrPath | DataFrame] | None = None,
+    map: StrPath | DataFrame | None = None,
+    matrix_rows: Literal['samples', 'snps'] | None = None,
+    matrix_coding: Literal['0/1/2', '-1/0/1', '0/1'] | None = None,
+    missing_call: str | float | Sequence[str | float] | None = None,
+    ploidy: int | None = None,
     autosomes: int | None = None,
     inheritance: str | Sequence[str] | None = None,
     pheno: StrPath | DataFrame | Series | None = None,
@@ -1787,6 +1992,21 @@ def finemap(
     vcf_field : Literal['DS', 'GT', 'GP', 'HDS']
         Dosages, hard calls, genotype probabilities or haplotype dosages. [default: the first of
         DS, GT, HDS and GP that a record has]
+    hapmap : StrPath | Sequence[StrPath]
+        HapMap text, with one or two letters for a call.
+    matrix : StrPath | DataFrame | Sequence[StrPath | DataFrame]
+        A table of calls, as numbers or letters, with a header and a first column of IDs.
+    map : StrPath | DataFrame
+        The matrix's map: snp, chrom, pos, and perhaps ref and alt.
+    matrix_rows : Literal['samples', 'snps']
+        What the matrix has in its rows. [default: by its map or header]
+    matrix_coding : Literal['0/1/2', '-1/0/1', '0/1']
+        What the matrix's numbers are: copies of an allele, or from one homozygote to the other.
+        [default: copies, where no other coding fits]
+    missing_call : str | float | Sequence[str | float]
+        Another mark of a missing call in a matrix or HapMap file, such as -9.
+    ploidy : int
+        Copies of each chromosome. [default: that of the calls, or 2]
     autosomes : int
         The species' number of autosomes; N+1 is then X.
     inheritance : str | Sequence[str]
@@ -1905,6 +2125,13 @@ def fit(
     bgen_ref: Literal['first', 'last'] | None = None,
     vcf: StrPath | Sequence[StrPath] | None = None,
     vcf_field: Literal['DS', 'GT', 'GP', 'HDS'] | None = None,
+    hapmap: StrPath | Sequence[StrPath] | None = None,
+    matrix: StrPath | DataFrame | Sequence[StrPath | DataFrame] | None = None,
+    map: StrPath | DataFrame | None = None,
+    matrix_rows: Literal['samples', 'snps'] | None = None,
+    matrix_coding: Literal['0/1/2', '-1/0/1', '0/1'] | None = None,
+    missing_call: str | float | Sequence[str | float] | None = None,
+    ploidy: int | None = None,
     autosomes: int | None = None,
     inheritance: str | Sequence[str] | None = None,
     pheno: StrPath | DataFrame | Series | None = None,
@@ -1976,6 +2203,21 @@ def fit(
     vcf_field : Literal['DS', 'GT', 'GP', 'HDS']
         Dosages, hard calls, genotype probabilities or haplotype dosages. [default: the first of
         DS, GT, HDS and GP that a record has]
+    hapmap : StrPath | Sequence[StrPath]
+        HapMap text, with one or two letters for a call.
+    matrix : StrPath | DataFrame | Sequence[StrPath | DataFrame]
+        A table of calls, as numbers or letters, with a header and a first column of IDs.
+    map : StrPath | DataFrame
+        The matrix's map: snp, chrom, pos, and perhaps ref and alt.
+    matrix_rows : Literal['samples', 'snps']
+        What the matrix has in its rows. [default: by its map or header]
+    matrix_coding : Literal['0/1/2', '-1/0/1', '0/1']
+        What the matrix's numbers are: copies of an allele, or from one homozygote to the other.
+        [default: copies, where no other coding fits]
+    missing_call : str | float | Sequence[str | float]
+        Another mark of a missing call in a matrix or HapMap file, such as -9.
+    ploidy : int
+        Copies of each chromosome. [default: that of the calls, or 2]
     autosomes : int
         The species' number of autosomes; N+1 is then X.
     inheritance : str | Sequence[str]
@@ -2087,6 +2329,13 @@ def heritability(
     bgen_ref: Literal['first', 'last'] | None = None,
     vcf: StrPath | Sequence[StrPath] | None = None,
     vcf_field: Literal['DS', 'GT', 'GP', 'HDS'] | None = None,
+    hapmap: StrPath | Sequence[StrPath] | None = None,
+    matrix: StrPath | DataFrame | Sequence[StrPath | DataFrame] | None = None,
+    map: StrPath | DataFrame | None = None,
+    matrix_rows: Literal['samples', 'snps'] | None = None,
+    matrix_coding: Literal['0/1/2', '-1/0/1', '0/1'] | None = None,
+    missing_call: str | float | Sequence[str | float] | None = None,
+    ploidy: int | None = None,
     autosomes: int | None = None,
     inheritance: str | Sequence[str] | None = None,
     pheno: StrPath | DataFrame | Series | None = None,
@@ -2159,6 +2408,21 @@ def heritability(
     vcf_field : Literal['DS', 'GT', 'GP', 'HDS']
         Dosages, hard calls, genotype probabilities or haplotype dosages. [default: the first of
         DS, GT, HDS and GP that a record has]
+    hapmap : StrPath | Sequence[StrPath]
+        HapMap text, with one or two letters for a call.
+    matrix : StrPath | DataFrame | Sequence[StrPath | DataFrame]
+        A table of calls, as numbers or letters, with a header and a first column of IDs.
+    map : StrPath | DataFrame
+        The matrix's map: snp, chrom, pos, and perhaps ref and alt.
+    matrix_rows : Literal['samples', 'snps']
+        What the matrix has in its rows. [default: by its map or header]
+    matrix_coding : Literal['0/1/2', '-1/0/1', '0/1']
+        What the matrix's numbers are: copies of an allele, or from one homozygote to the other.
+        [default: copies, where no other coding fits]
+    missing_call : str | float | Sequence[str | float]
+        Another mark of a missing call in a matrix or HapMap file, such as -9.
+    ploidy : int
+        Copies of each chromosome. [default: that of the calls, or 2]
     autosomes : int
         The species' number of autosomes; N+1 is then X.
     inheritance : str | Sequence[str]
@@ -2276,6 +2540,13 @@ def heritability(
     bgen_ref: Literal['first', 'last'] | None = None,
     vcf: StrPath | Sequence[StrPath] | None = None,
     vcf_field: Literal['DS', 'GT', 'GP', 'HDS'] | None = None,
+    hapmap: StrPath | Sequence[StrPath] | None = None,
+    matrix: StrPath | DataFrame | Sequence[StrPath | DataFrame] | None = None,
+    map: StrPath | DataFrame | None = None,
+    matrix_rows: Literal['samples', 'snps'] | None = None,
+    matrix_coding: Literal['0/1/2', '-1/0/1', '0/1'] | None = None,
+    missing_call: str | float | Sequence[str | float] | None = None,
+    ploidy: int | None = None,
     autosomes: int | None = None,
     inheritance: str | Sequence[str] | None = None,
     pheno: StrPath | DataFrame | Series | None = None,
@@ -2348,6 +2619,21 @@ def heritability(
     vcf_field : Literal['DS', 'GT', 'GP', 'HDS']
         Dosages, hard calls, genotype probabilities or haplotype dosages. [default: the first of
         DS, GT, HDS and GP that a record has]
+    hapmap : StrPath | Sequence[StrPath]
+        HapMap text, with one or two letters for a call.
+    matrix : StrPath | DataFrame | Sequence[StrPath | DataFrame]
+        A table of calls, as numbers or letters, with a header and a first column of IDs.
+    map : StrPath | DataFrame
+        The matrix's map: snp, chrom, pos, and perhaps ref and alt.
+    matrix_rows : Literal['samples', 'snps']
+        What the matrix has in its rows. [default: by its map or header]
+    matrix_coding : Literal['0/1/2', '-1/0/1', '0/1']
+        What the matrix's numbers are: copies of an allele, or from one homozygote to the other.
+        [default: copies, where no other coding fits]
+    missing_call : str | float | Sequence[str | float]
+        Another mark of a missing call in a matrix or HapMap file, such as -9.
+    ploidy : int
+        Copies of each chromosome. [default: that of the calls, or 2]
     autosomes : int
         The species' number of autosomes; N+1 is then X.
     inheritance : str | Sequence[str]
@@ -2465,6 +2751,13 @@ def kinship(
     bgen_ref: Literal['first', 'last'] | None = None,
     vcf: StrPath | Sequence[StrPath] | None = None,
     vcf_field: Literal['DS', 'GT', 'GP', 'HDS'] | None = None,
+    hapmap: StrPath | Sequence[StrPath] | None = None,
+    matrix: StrPath | DataFrame | Sequence[StrPath | DataFrame] | None = None,
+    map: StrPath | DataFrame | None = None,
+    matrix_rows: Literal['samples', 'snps'] | None = None,
+    matrix_coding: Literal['0/1/2', '-1/0/1', '0/1'] | None = None,
+    missing_call: str | float | Sequence[str | float] | None = None,
+    ploidy: int | None = None,
     autosomes: int | None = None,
     inheritance: str | Sequence[str] | None = None,
     keep: StrPath | DataFrame | Collection[str | int | tuple[str, str]] | None = None,
@@ -2510,6 +2803,21 @@ def kinship(
     vcf_field : Literal['DS', 'GT', 'GP', 'HDS']
         Dosages, hard calls, genotype probabilities or haplotype dosages. [default: the first of
         DS, GT, HDS and GP that a record has]
+    hapmap : StrPath | Sequence[StrPath]
+        HapMap text, with one or two letters for a call.
+    matrix : StrPath | DataFrame | Sequence[StrPath | DataFrame]
+        A table of calls, as numbers or letters, with a header and a first column of IDs.
+    map : StrPath | DataFrame
+        The matrix's map: snp, chrom, pos, and perhaps ref and alt.
+    matrix_rows : Literal['samples', 'snps']
+        What the matrix has in its rows. [default: by its map or header]
+    matrix_coding : Literal['0/1/2', '-1/0/1', '0/1']
+        What the matrix's numbers are: copies of an allele, or from one homozygote to the other.
+        [default: copies, where no other coding fits]
+    missing_call : str | float | Sequence[str | float]
+        Another mark of a missing call in a matrix or HapMap file, such as -9.
+    ploidy : int
+        Copies of each chromosome. [default: that of the calls, or 2]
     autosomes : int
         The species' number of autosomes; N+1 is then X.
     inheritance : str | Sequence[str]
@@ -2573,6 +2881,13 @@ def kinship(
     bgen_ref: Literal['first', 'last'] | None = None,
     vcf: StrPath | Sequence[StrPath] | None = None,
     vcf_field: Literal['DS', 'GT', 'GP', 'HDS'] | None = None,
+    hapmap: StrPath | Sequence[StrPath] | None = None,
+    matrix: StrPath | DataFrame | Sequence[StrPath | DataFrame] | None = None,
+    map: StrPath | DataFrame | None = None,
+    matrix_rows: Literal['samples', 'snps'] | None = None,
+    matrix_coding: Literal['0/1/2', '-1/0/1', '0/1'] | None = None,
+    missing_call: str | float | Sequence[str | float] | None = None,
+    ploidy: int | None = None,
     autosomes: int | None = None,
     inheritance: str | Sequence[str] | None = None,
     keep: StrPath | DataFrame | Collection[str | int | tuple[str, str]] | None = None,
@@ -2618,6 +2933,21 @@ def kinship(
     vcf_field : Literal['DS', 'GT', 'GP', 'HDS']
         Dosages, hard calls, genotype probabilities or haplotype dosages. [default: the first of
         DS, GT, HDS and GP that a record has]
+    hapmap : StrPath | Sequence[StrPath]
+        HapMap text, with one or two letters for a call.
+    matrix : StrPath | DataFrame | Sequence[StrPath | DataFrame]
+        A table of calls, as numbers or letters, with a header and a first column of IDs.
+    map : StrPath | DataFrame
+        The matrix's map: snp, chrom, pos, and perhaps ref and alt.
+    matrix_rows : Literal['samples', 'snps']
+        What the matrix has in its rows. [default: by its map or header]
+    matrix_coding : Literal['0/1/2', '-1/0/1', '0/1']
+        What the matrix's numbers are: copies of an allele, or from one homozygote to the other.
+        [default: copies, where no other coding fits]
+    missing_call : str | float | Sequence[str | float]
+        Another mark of a missing call in a matrix or HapMap file, such as -9.
+    ploidy : int
+        Copies of each chromosome. [default: that of the calls, or 2]
     autosomes : int
         The species' number of autosomes; N+1 is then X.
     inheritance : str | Sequence[str]
@@ -2682,6 +3012,13 @@ def loci(
     bgen_ref: Literal['first', 'last'] | None = None,
     vcf: StrPath | Sequence[StrPath] | None = None,
     vcf_field: Literal['DS', 'GT', 'GP', 'HDS'] | None = None,
+    hapmap: StrPath | Sequence[StrPath] | None = None,
+    matrix: StrPath | DataFrame | Sequence[StrPath | DataFrame] | None = None,
+    map: StrPath | DataFrame | None = None,
+    matrix_rows: Literal['samples', 'snps'] | None = None,
+    matrix_coding: Literal['0/1/2', '-1/0/1', '0/1'] | None = None,
+    missing_call: str | float | Sequence[str | float] | None = None,
+    ploidy: int | None = None,
     autosomes: int | None = None,
     inheritance: str | Sequence[str] | None = None,
     pheno: StrPath | DataFrame | Series | None = None,
@@ -2758,6 +3095,21 @@ def loci(
     vcf_field : Literal['DS', 'GT', 'GP', 'HDS']
         Dosages, hard calls, genotype probabilities or haplotype dosages. [default: the first of
         DS, GT, HDS and GP that a record has]
+    hapmap : StrPath | Sequence[StrPath]
+        HapMap text, with one or two letters for a call.
+    matrix : StrPath | DataFrame | Sequence[StrPath | DataFrame]
+        A table of calls, as numbers or letters, with a header and a first column of IDs.
+    map : StrPath | DataFrame
+        The matrix's map: snp, chrom, pos, and perhaps ref and alt.
+    matrix_rows : Literal['samples', 'snps']
+        What the matrix has in its rows. [default: by its map or header]
+    matrix_coding : Literal['0/1/2', '-1/0/1', '0/1']
+        What the matrix's numbers are: copies of an allele, or from one homozygote to the other.
+        [default: copies, where no other coding fits]
+    missing_call : str | float | Sequence[str | float]
+        Another mark of a missing call in a matrix or HapMap file, such as -9.
+    ploidy : int
+        Copies of each chromosome. [default: that of the calls, or 2]
     autosomes : int
         The species' number of autosomes; N+1 is then X.
     inheritance : str | Sequence[str]
@@ -2879,6 +3231,13 @@ def loci(
     bgen_ref: Literal['first', 'last'] | None = None,
     vcf: StrPath | Sequence[StrPath] | None = None,
     vcf_field: Literal['DS', 'GT', 'GP', 'HDS'] | None = None,
+    hapmap: StrPath | Sequence[StrPath] | None = None,
+    matrix: StrPath | DataFrame | Sequence[StrPath | DataFrame] | None = None,
+    map: StrPath | DataFrame | None = None,
+    matrix_rows: Literal['samples', 'snps'] | None = None,
+    matrix_coding: Literal['0/1/2', '-1/0/1', '0/1'] | None = None,
+    missing_call: str | float | Sequence[str | float] | None = None,
+    ploidy: int | None = None,
     autosomes: int | None = None,
     inheritance: str | Sequence[str] | None = None,
     pheno: StrPath | DataFrame | Series | None = None,
@@ -2955,6 +3314,21 @@ def loci(
     vcf_field : Literal['DS', 'GT', 'GP', 'HDS']
         Dosages, hard calls, genotype probabilities or haplotype dosages. [default: the first of
         DS, GT, HDS and GP that a record has]
+    hapmap : StrPath | Sequence[StrPath]
+        HapMap text, with one or two letters for a call.
+    matrix : StrPath | DataFrame | Sequence[StrPath | DataFrame]
+        A table of calls, as numbers or letters, with a header and a first column of IDs.
+    map : StrPath | DataFrame
+        The matrix's map: snp, chrom, pos, and perhaps ref and alt.
+    matrix_rows : Literal['samples', 'snps']
+        What the matrix has in its rows. [default: by its map or header]
+    matrix_coding : Literal['0/1/2', '-1/0/1', '0/1']
+        What the matrix's numbers are: copies of an allele, or from one homozygote to the other.
+        [default: copies, where no other coding fits]
+    missing_call : str | float | Sequence[str | float]
+        Another mark of a missing call in a matrix or HapMap file, such as -9.
+    ploidy : int
+        Copies of each chromosome. [default: that of the calls, or 2]
     autosomes : int
         The species' number of autosomes; N+1 is then X.
     inheritance : str | Sequence[str]
@@ -3263,6 +3637,13 @@ def pca(
     bgen_ref: Literal['first', 'last'] | None = None,
     vcf: StrPath | Sequence[StrPath] | None = None,
     vcf_field: Literal['DS', 'GT', 'GP', 'HDS'] | None = None,
+    hapmap: StrPath | Sequence[StrPath] | None = None,
+    matrix: StrPath | DataFrame | Sequence[StrPath | DataFrame] | None = None,
+    map: StrPath | DataFrame | None = None,
+    matrix_rows: Literal['samples', 'snps'] | None = None,
+    matrix_coding: Literal['0/1/2', '-1/0/1', '0/1'] | None = None,
+    missing_call: str | float | Sequence[str | float] | None = None,
+    ploidy: int | None = None,
     autosomes: int | None = None,
     inheritance: str | Sequence[str] | None = None,
     keep: StrPath | DataFrame | Collection[str | int | tuple[str, str]] | None = None,
@@ -3312,6 +3693,21 @@ def pca(
     vcf_field : Literal['DS', 'GT', 'GP', 'HDS']
         Dosages, hard calls, genotype probabilities or haplotype dosages. [default: the first of
         DS, GT, HDS and GP that a record has]
+    hapmap : StrPath | Sequence[StrPath]
+        HapMap text, with one or two letters for a call.
+    matrix : StrPath | DataFrame | Sequence[StrPath | DataFrame]
+        A table of calls, as numbers or letters, with a header and a first column of IDs.
+    map : StrPath | DataFrame
+        The matrix's map: snp, chrom, pos, and perhaps ref and alt.
+    matrix_rows : Literal['samples', 'snps']
+        What the matrix has in its rows. [default: by its map or header]
+    matrix_coding : Literal['0/1/2', '-1/0/1', '0/1']
+        What the matrix's numbers are: copies of an allele, or from one homozygote to the other.
+        [default: copies, where no other coding fits]
+    missing_call : str | float | Sequence[str | float]
+        Another mark of a missing call in a matrix or HapMap file, such as -9.
+    ploidy : int
+        Copies of each chromosome. [default: that of the calls, or 2]
     autosomes : int
         The species' number of autosomes; N+1 is then X.
     inheritance : str | Sequence[str]
@@ -3385,6 +3781,13 @@ def pca(
     bgen_ref: Literal['first', 'last'] | None = None,
     vcf: StrPath | Sequence[StrPath] | None = None,
     vcf_field: Literal['DS', 'GT', 'GP', 'HDS'] | None = None,
+    hapmap: StrPath | Sequence[StrPath] | None = None,
+    matrix: StrPath | DataFrame | Sequence[StrPath | DataFrame] | None = None,
+    map: StrPath | DataFrame | None = None,
+    matrix_rows: Literal['samples', 'snps'] | None = None,
+    matrix_coding: Literal['0/1/2', '-1/0/1', '0/1'] | None = None,
+    missing_call: str | float | Sequence[str | float] | None = None,
+    ploidy: int | None = None,
     autosomes: int | None = None,
     inheritance: str | Sequence[str] | None = None,
     keep: StrPath | DataFrame | Collection[str | int | tuple[str, str]] | None = None,
@@ -3434,6 +3837,21 @@ def pca(
     vcf_field : Literal['DS', 'GT', 'GP', 'HDS']
         Dosages, hard calls, genotype probabilities or haplotype dosages. [default: the first of
         DS, GT, HDS and GP that a record has]
+    hapmap : StrPath | Sequence[StrPath]
+        HapMap text, with one or two letters for a call.
+    matrix : StrPath | DataFrame | Sequence[StrPath | DataFrame]
+        A table of calls, as numbers or letters, with a header and a first column of IDs.
+    map : StrPath | DataFrame
+        The matrix's map: snp, chrom, pos, and perhaps ref and alt.
+    matrix_rows : Literal['samples', 'snps']
+        What the matrix has in its rows. [default: by its map or header]
+    matrix_coding : Literal['0/1/2', '-1/0/1', '0/1']
+        What the matrix's numbers are: copies of an allele, or from one homozygote to the other.
+        [default: copies, where no other coding fits]
+    missing_call : str | float | Sequence[str | float]
+        Another mark of a missing call in a matrix or HapMap file, such as -9.
+    ploidy : int
+        Copies of each chromosome. [default: that of the calls, or 2]
     autosomes : int
         The species' number of autosomes; N+1 is then X.
     inheritance : str | Sequence[str]
@@ -3508,6 +3926,13 @@ def plot(
     bgen_ref: Literal['first', 'last'] | None = None,
     vcf: StrPath | Sequence[StrPath] | None = None,
     vcf_field: Literal['DS', 'GT', 'GP', 'HDS'] | None = None,
+    hapmap: StrPath | Sequence[StrPath] | None = None,
+    matrix: StrPath | DataFrame | Sequence[StrPath | DataFrame] | None = None,
+    map: StrPath | DataFrame | None = None,
+    matrix_rows: Literal['samples', 'snps'] | None = None,
+    matrix_coding: Literal['0/1/2', '-1/0/1', '0/1'] | None = None,
+    missing_call: str | float | Sequence[str | float] | None = None,
+    ploidy: int | None = None,
     autosomes: int | None = None,
     inheritance: str | Sequence[str] | None = None,
     pheno: StrPath | DataFrame | Series | None = None,
@@ -3581,6 +4006,21 @@ def plot(
     vcf_field : Literal['DS', 'GT', 'GP', 'HDS']
         Dosages, hard calls, genotype probabilities or haplotype dosages. [default: the first of
         DS, GT, HDS and GP that a record has]
+    hapmap : StrPath | Sequence[StrPath]
+        HapMap text, with one or two letters for a call.
+    matrix : StrPath | DataFrame | Sequence[StrPath | DataFrame]
+        A table of calls, as numbers or letters, with a header and a first column of IDs.
+    map : StrPath | DataFrame
+        The matrix's map: snp, chrom, pos, and perhaps ref and alt.
+    matrix_rows : Literal['samples', 'snps']
+        What the matrix has in its rows. [default: by its map or header]
+    matrix_coding : Literal['0/1/2', '-1/0/1', '0/1']
+        What the matrix's numbers are: copies of an allele, or from one homozygote to the other.
+        [default: copies, where no other coding fits]
+    missing_call : str | float | Sequence[str | float]
+        Another mark of a missing call in a matrix or HapMap file, such as -9.
+    ploidy : int
+        Copies of each chromosome. [default: that of the calls, or 2]
     autosomes : int
         The species' number of autosomes; N+1 is then X.
     inheritance : str | Sequence[str]
@@ -3815,6 +4255,13 @@ def predict(
     bgen_ref: Literal['first', 'last'] | None = None,
     vcf: StrPath | Sequence[StrPath] | None = None,
     vcf_field: Literal['DS', 'GT', 'GP', 'HDS'] | None = None,
+    hapmap: StrPath | Sequence[StrPath] | None = None,
+    matrix: StrPath | DataFrame | Sequence[StrPath | DataFrame] | None = None,
+    map: StrPath | DataFrame | None = None,
+    matrix_rows: Literal['samples', 'snps'] | None = None,
+    matrix_coding: Literal['0/1/2', '-1/0/1', '0/1'] | None = None,
+    missing_call: str | float | Sequence[str | float] | None = None,
+    ploidy: int | None = None,
     autosomes: int | None = None,
     inheritance: str | Sequence[str] | None = None,
     pheno: StrPath | DataFrame | Series | None = None,
@@ -3866,6 +4313,21 @@ def predict(
     vcf_field : Literal['DS', 'GT', 'GP', 'HDS']
         Dosages, hard calls, genotype probabilities or haplotype dosages. [default: the first of
         DS, GT, HDS and GP that a record has]
+    hapmap : StrPath | Sequence[StrPath]
+        HapMap text, with one or two letters for a call.
+    matrix : StrPath | DataFrame | Sequence[StrPath | DataFrame]
+        A table of calls, as numbers or letters, with a header and a first column of IDs.
+    map : StrPath | DataFrame
+        The matrix's map: snp, chrom, pos, and perhaps ref and alt.
+    matrix_rows : Literal['samples', 'snps']
+        What the matrix has in its rows. [default: by its map or header]
+    matrix_coding : Literal['0/1/2', '-1/0/1', '0/1']
+        What the matrix's numbers are: copies of an allele, or from one homozygote to the other.
+        [default: copies, where no other coding fits]
+    missing_call : str | float | Sequence[str | float]
+        Another mark of a missing call in a matrix or HapMap file, such as -9.
+    ploidy : int
+        Copies of each chromosome. [default: that of the calls, or 2]
     autosomes : int
         The species' number of autosomes; N+1 is then X.
     inheritance : str | Sequence[str]
@@ -3940,6 +4402,13 @@ def predict(
     bgen_ref: Literal['first', 'last'] | None = None,
     vcf: StrPath | Sequence[StrPath] | None = None,
     vcf_field: Literal['DS', 'GT', 'GP', 'HDS'] | None = None,
+    hapmap: StrPath | Sequence[StrPath] | None = None,
+    matrix: StrPath | DataFrame | Sequence[StrPath | DataFrame] | None = None,
+    map: StrPath | DataFrame | None = None,
+    matrix_rows: Literal['samples', 'snps'] | None = None,
+    matrix_coding: Literal['0/1/2', '-1/0/1', '0/1'] | None = None,
+    missing_call: str | float | Sequence[str | float] | None = None,
+    ploidy: int | None = None,
     autosomes: int | None = None,
     inheritance: str | Sequence[str] | None = None,
     pheno: StrPath | DataFrame | Series | None = None,
@@ -3991,6 +4460,21 @@ def predict(
     vcf_field : Literal['DS', 'GT', 'GP', 'HDS']
         Dosages, hard calls, genotype probabilities or haplotype dosages. [default: the first of
         DS, GT, HDS and GP that a record has]
+    hapmap : StrPath | Sequence[StrPath]
+        HapMap text, with one or two letters for a call.
+    matrix : StrPath | DataFrame | Sequence[StrPath | DataFrame]
+        A table of calls, as numbers or letters, with a header and a first column of IDs.
+    map : StrPath | DataFrame
+        The matrix's map: snp, chrom, pos, and perhaps ref and alt.
+    matrix_rows : Literal['samples', 'snps']
+        What the matrix has in its rows. [default: by its map or header]
+    matrix_coding : Literal['0/1/2', '-1/0/1', '0/1']
+        What the matrix's numbers are: copies of an allele, or from one homozygote to the other.
+        [default: copies, where no other coding fits]
+    missing_call : str | float | Sequence[str | float]
+        Another mark of a missing call in a matrix or HapMap file, such as -9.
+    ploidy : int
+        Copies of each chromosome. [default: that of the calls, or 2]
     autosomes : int
         The species' number of autosomes; N+1 is then X.
     inheritance : str | Sequence[str]
@@ -4163,6 +4647,13 @@ def run(
     bgen_ref: Literal['first', 'last'] | None = None,
     vcf: StrPath | Sequence[StrPath] | None = None,
     vcf_field: Literal['DS', 'GT', 'GP', 'HDS'] | None = None,
+    hapmap: StrPath | Sequence[StrPath] | None = None,
+    matrix: StrPath | DataFrame | Sequence[StrPath | DataFrame] | None = None,
+    map: StrPath | DataFrame | None = None,
+    matrix_rows: Literal['samples', 'snps'] | None = None,
+    matrix_coding: Literal['0/1/2', '-1/0/1', '0/1'] | None = None,
+    missing_call: str | float | Sequence[str | float] | None = None,
+    ploidy: int | None = None,
     autosomes: int | None = None,
     inheritance: str | Sequence[str] | None = None,
     pheno: StrPath | DataFrame | Series | None = None,
@@ -4232,6 +4723,21 @@ def run(
     vcf_field : Literal['DS', 'GT', 'GP', 'HDS']
         Dosages, hard calls, genotype probabilities or haplotype dosages. [default: the first of
         DS, GT, HDS and GP that a record has]
+    hapmap : StrPath | Sequence[StrPath]
+        HapMap text, with one or two letters for a call.
+    matrix : StrPath | DataFrame | Sequence[StrPath | DataFrame]
+        A table of calls, as numbers or letters, with a header and a first column of IDs.
+    map : StrPath | DataFrame
+        The matrix's map: snp, chrom, pos, and perhaps ref and alt.
+    matrix_rows : Literal['samples', 'snps']
+        What the matrix has in its rows. [default: by its map or header]
+    matrix_coding : Literal['0/1/2', '-1/0/1', '0/1']
+        What the matrix's numbers are: copies of an allele, or from one homozygote to the other.
+        [default: copies, where no other coding fits]
+    missing_call : str | float | Sequence[str | float]
+        Another mark of a missing call in a matrix or HapMap file, such as -9.
+    ploidy : int
+        Copies of each chromosome. [default: that of the calls, or 2]
     autosomes : int
         The species' number of autosomes; N+1 is then X.
     inheritance : str | Sequence[str]
@@ -4339,6 +4845,13 @@ def settest(
     bgen_ref: Literal['first', 'last'] | None = None,
     vcf: StrPath | Sequence[StrPath] | None = None,
     vcf_field: Literal['DS', 'GT', 'GP', 'HDS'] | None = None,
+    hapmap: StrPath | Sequence[StrPath] | None = None,
+    matrix: StrPath | DataFrame | Sequence[StrPath | DataFrame] | None = None,
+    map: StrPath | DataFrame | None = None,
+    matrix_rows: Literal['samples', 'snps'] | None = None,
+    matrix_coding: Literal['0/1/2', '-1/0/1', '0/1'] | None = None,
+    missing_call: str | float | Sequence[str | float] | None = None,
+    ploidy: int | None = None,
     autosomes: int | None = None,
     inheritance: str | Sequence[str] | None = None,
     pheno: StrPath | DataFrame | Series | None = None,
@@ -4417,6 +4930,21 @@ def settest(
     vcf_field : Literal['DS', 'GT', 'GP', 'HDS']
         Dosages, hard calls, genotype probabilities or haplotype dosages. [default: the first of
         DS, GT, HDS and GP that a record has]
+    hapmap : StrPath | Sequence[StrPath]
+        HapMap text, with one or two letters for a call.
+    matrix : StrPath | DataFrame | Sequence[StrPath | DataFrame]
+        A table of calls, as numbers or letters, with a header and a first column of IDs.
+    map : StrPath | DataFrame
+        The matrix's map: snp, chrom, pos, and perhaps ref and alt.
+    matrix_rows : Literal['samples', 'snps']
+        What the matrix has in its rows. [default: by its map or header]
+    matrix_coding : Literal['0/1/2', '-1/0/1', '0/1']
+        What the matrix's numbers are: copies of an allele, or from one homozygote to the other.
+        [default: copies, where no other coding fits]
+    missing_call : str | float | Sequence[str | float]
+        Another mark of a missing call in a matrix or HapMap file, such as -9.
+    ploidy : int
+        Copies of each chromosome. [default: that of the calls, or 2]
     autosomes : int
         The species' number of autosomes; N+1 is then X.
     inheritance : str | Sequence[str]
@@ -4547,6 +5075,13 @@ def settest(
     bgen_ref: Literal['first', 'last'] | None = None,
     vcf: StrPath | Sequence[StrPath] | None = None,
     vcf_field: Literal['DS', 'GT', 'GP', 'HDS'] | None = None,
+    hapmap: StrPath | Sequence[StrPath] | None = None,
+    matrix: StrPath | DataFrame | Sequence[StrPath | DataFrame] | None = None,
+    map: StrPath | DataFrame | None = None,
+    matrix_rows: Literal['samples', 'snps'] | None = None,
+    matrix_coding: Literal['0/1/2', '-1/0/1', '0/1'] | None = None,
+    missing_call: str | float | Sequence[str | float] | None = None,
+    ploidy: int | None = None,
     autosomes: int | None = None,
     inheritance: str | Sequence[str] | None = None,
     pheno: StrPath | DataFrame | Series | None = None,
@@ -4625,6 +5160,21 @@ def settest(
     vcf_field : Literal['DS', 'GT', 'GP', 'HDS']
         Dosages, hard calls, genotype probabilities or haplotype dosages. [default: the first of
         DS, GT, HDS and GP that a record has]
+    hapmap : StrPath | Sequence[StrPath]
+        HapMap text, with one or two letters for a call.
+    matrix : StrPath | DataFrame | Sequence[StrPath | DataFrame]
+        A table of calls, as numbers or letters, with a header and a first column of IDs.
+    map : StrPath | DataFrame
+        The matrix's map: snp, chrom, pos, and perhaps ref and alt.
+    matrix_rows : Literal['samples', 'snps']
+        What the matrix has in its rows. [default: by its map or header]
+    matrix_coding : Literal['0/1/2', '-1/0/1', '0/1']
+        What the matrix's numbers are: copies of an allele, or from one homozygote to the other.
+        [default: copies, where no other coding fits]
+    missing_call : str | float | Sequence[str | float]
+        Another mark of a missing call in a matrix or HapMap file, such as -9.
+    ploidy : int
+        Copies of each chromosome. [default: that of the calls, or 2]
     autosomes : int
         The species' number of autosomes; N+1 is then X.
     inheritance : str | Sequence[str]

@@ -69,6 +69,11 @@ def _prepare(options: AssocOptions, machine: Machine) -> Analysis:
         )
         options.refuse(model.lacks, reason)
     covariate = _interaction_covariate(analysis.study, options.interaction)
+    if analysis.study.cohort.ploidy.level > 2 and options.coding == "genotypic":
+        raise UsageError(
+            "--coding genotypic fits three genotypes, and a polyploid has more; use additive, "
+            "dominant or recessive"
+        )
     priors = options.only(Priors)
     spec = TestSpec(
         priors,

@@ -9,6 +9,7 @@ from gwasbf.kernels.packed import dense
 from gwasbf.stats.iterative.calibration import COMMON
 from gwasbf.stats.mixed.fixed_h2 import centre_calls
 from gwasbf.study.genotypes import Genotypes
+from gwasbf.study.ploidy import Ploidy
 
 POOL, RARE_POOL = 256, 32
 FEWEST_COMMON = 32
@@ -51,7 +52,13 @@ class CalibrationSnps:
         self._weights = 1.0 if weights is None else weights / np.sqrt(np.mean(weights**2))
         self._basis, self._coding = basis, coding
         drawn = _in_turns(left_out, np.random.default_rng([seed, 2]))[: RARE_POOL if rare else POOL]
-        blocks = genotypes.map(lambda _, block: block, variants[np.sort(drawn)], _READ, 1)
+        ploidy = Ploidy(genotypes.samples.sex, level=genotypes.ploidy)
+        blocks = genotypes.map(
+            lambda _, block: block if coding == "additive" else ploidy.classes(block),
+            variants[np.sort(drawn)],
+            _READ,
+            1,
+        )
         rows = [block.take(slice(i, i + 1)) for block in blocks for i in range(len(block))]
         rows = [rows[index] for index in np.argsort(np.argsort(drawn))]
         squares = np.array([self._residual_squares(row) for row in rows])

@@ -97,13 +97,15 @@ def standardized(cohort: Cohort, variants: Ints, how: str, machine: Machine) -> 
     """Those of the variants that vary and pass QC, scaled over the cohort's samples.
 
     `how` is `unit` for variance 1, or `hwe` to divide by √(2p(1 − p)) as in Yang et al. 2010.
+    A polyploid has its ploidy in place of that 2.
     """
     filters, genotypes = cohort.variant_filters, cohort.genotypes
 
     def measure(numbers: Ints, block: Block) -> tuple[Ints, Floats, Floats]:
         kept, tally = filters.polymorphic(block, cohort.genome.inheritance[numbers])
         mean, sum_squares = tally.mean[kept, 0], tally.sum_squares[kept, 0]
-        variance = mean * (1 - mean / 2) if how == "hwe" else sum_squares / block.n_samples
+        expected = mean * (1 - mean / 2) * cohort.ploidy.per_copy()
+        variance = expected if how == "hwe" else sum_squares / block.n_samples
         return numbers[kept], mean, np.sqrt(variance)
 
     progress = Progress("Counting alleles", len(variants))
@@ -163,6 +165,11 @@ def dominance_features(additive: StandardizedSnps, how: str, machine: Machine) -
     `unit` from the samples. SNPs that cannot show dominance are left out.
     """
     genotypes = additive.genotypes
+    if genotypes.ploidy > 2:
+        raise NoDominanceError(
+            f"{genotypes.files[0]} has a ploidy of {genotypes.ploidy}, and the dominance kernel is "
+            "a diploid's; leave dominance out"
+        )
     everyone = SampleGroups(np.ones((1, additive.n_samples), np.bool_))
     parts = genotypes.map(
         lambda _, block: everyone.count_codes(block)[:, :, 0],

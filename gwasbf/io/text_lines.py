@@ -23,6 +23,7 @@ from gwasbf.io.input_stamps import watch
 CHUNK_CHARACTERS = 2**22
 _FIRST_CHUNK = 2**14  # small, so that titles and a quoted header keep few rows off the quick path
 _ENOUGH_TO_PROJECT = 2**25
+_FEWER_COLUMNS = "cut it down to the columns that you need"
 _drained: set[tuple[int, int, int]] = set()
 
 
@@ -101,9 +102,12 @@ def open_bytes(path: str) -> Iterator[io.BufferedReader]:
         raise GwasbfError(f"cannot read {origin_of(path)}: {error.strerror or error}") from None
 
 
-def read_chunks(stream: io.BufferedReader, origin: str) -> Iterator[Chunk]:
+def read_chunks(
+    stream: io.BufferedReader, origin: str, cure: str = _FEWER_COLUMNS
+) -> Iterator[Chunk]:
+    """`cure` is for a file that is too large."""
     file_size = os.fstat(stream.fileno()).st_size if stream.seekable() else 0
-    _check_size(origin, file_size)
+    _check_size(origin, file_size, cure)
     text = io.TextIOWrapper(unpacked(stream), "utf-8-sig", "surrogateescape")
     packed = text.buffer is not stream
     with text:
@@ -115,17 +119,17 @@ def read_chunks(stream: io.BufferedReader, origin: str) -> Iterator[Chunk]:
             # A packed file does not state its size, so the part read so far stands for all.
             projected = packed and file_size and size >= _ENOUGH_TO_PROJECT
             scale = file_size / stream.tell() if projected else 1
-            _check_size(origin, size * scale)
+            _check_size(origin, size * scale, cure)
             if n_lines * scale > limits.LINES:
                 raise GwasbfError(f"{origin} has more than {limits.LINES:,} lines, the limit")
             yield chunk
 
 
-def _check_size(origin: str, size: float) -> None:
+def _check_size(origin: str, size: float, cure: str) -> None:
     if size > limits.TABLE_BYTES:
         raise GwasbfError(
             f"{origin} holds more than {limits.TABLE_BYTES / limits.GIB:g} GiB of text, the limit "
-            "for a table; cut it down to the columns that you need"
+            f"for a table; {cure}"
         )
 
 

@@ -176,7 +176,8 @@ def scores_from_genotypes(
         f"within {window_kb:,.10g} kb{', less the LD of unlinked SNPs' if structured else ''}."
     )
     cohort.counts["ld_samples"], snps = n, whole.snps
-    inbreeding = float(np.median(snps.scale**2 / (snps.mean * (1 - snps.mean / 2)))) - 1
+    expected = snps.mean * (1 - snps.mean / 2) * cohort.ploidy.per_copy()
+    inbreeding = float(np.median(snps.scale**2 / expected)) - 1
     chromosome, position = np.divmod(panel.coordinate[kept], _APART)
     found = LdScores(chromosome, position, scores[kept], np.ones(kept.sum()), window_kb, inbreeding)
     return found, panel.variants[kept]

@@ -113,7 +113,7 @@ def _worth(table: ResultTable, trait: str, rows: pa.Table, inbreeding: float) ->
     if scan.of_trait(trait).get("model") != "lmm" or scan.option("mixture") or not table.has("sxx"):
         return np.nan
     eaf = numbers(rows, "eaf")
-    plain = 2 * eaf * (1 - eaf) * (1 + inbreeding) * numbers(rows, "n")
+    plain = scan.ploidy * eaf * (1 - eaf) * (1 + inbreeding) * numbers(rows, "n")
     return float(np.nanmedian(numbers(rows, "sxx") / plain))
 
 

@@ -120,7 +120,7 @@ class Panel:
             for start in range(0, n, SLICE):
                 x = calls.centred(slice(start, start + SLICE))
                 total += x @ x.T
-            self._last = calls, total / n
+            self._last = calls, total / n / self._calls.cohort.ploidy.per_copy() ** 2
         return self._last[1]
 
     def _summary(

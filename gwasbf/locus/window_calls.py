@@ -37,7 +37,7 @@ class WindowCalls:
             kept = cohort.variant_filters.passing(block, inheritance, alleles)
             kept[: len(is_first)] &= is_first
             block = SampleChoice(np.flatnonzero(members), len(members))(block.take(kept))
-            calls = impute(block, tally.take(kept))
+            calls = impute(block, tally.take(kept), cohort.genotypes.ploidy)
             self._last = key, variants[kept], calls
             self.imputed += calls.imputed.nnz
         return self._last[1:]

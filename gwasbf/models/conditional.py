@@ -45,12 +45,12 @@ def _rows(fit: NullFit, trait_index: int, block: Block) -> Estimates:
     return found.take(np.s_[:, fit.traits.index(trait_index)])
 
 
-def _completed(block: Block, fit: NullFit, trait_index: int) -> tuple[Floats, Ints]:
+def _completed(block: Block, fit: NullFit, trait_index: int, ploidy: int) -> tuple[Floats, Ints]:
     """SNPs × the cohort's samples, centred on the trait's; and which those are."""
     group = fit.groups[fit.group_of_trait[fit.traits.index(trait_index)]]
     members, x = np.flatnonzero(group.members), np.zeros((len(block), block.n_samples))
     own = SampleChoice(members, block.n_samples)(block)
-    x[:, members] = impute(own, tally_of(own)).centred()
+    x[:, members] = impute(own, tally_of(own), ploidy).centred()
     return x, members
 
 
@@ -63,7 +63,7 @@ class Refitted:
         self._null, self._fit, self._stratum = null, fit, stratum
         self._index, self._block = trait_index, block
         self._study = replace(null.study, traits=(null.study.traits[trait_index],))
-        self._x, _ = _completed(block, fit, trait_index)
+        self._x, _ = _completed(block, fit, trait_index, null.study.cohort.genotypes.ploidy)
 
     def __call__(self, tested: Ints, given: Ints) -> Estimates:
         old, names = self._study.covariates, tuple(f"SNP {snp}" for snp in given)
@@ -87,9 +87,9 @@ class Adjusted:
     of x given Z (Zhou et al. 2020).
     """
 
-    def __init__(self, fit: NullFit, trait_index: int, block: Block) -> None:
+    def __init__(self, fit: NullFit, trait_index: int, block: Block, ploidy: int) -> None:
         self._fit, self._index = fit, trait_index
-        self._x, members = _completed(block, fit, trait_index)
+        self._x, members = _completed(block, fit, trait_index, ploidy)
         self._means = np.nan_to_num(tally_of(block).mean)
         problem, x = dict(fit.linear_problems())[trait_index], self._x[:, members]
         self._has_noise = problem.noise is None
@@ -138,4 +138,4 @@ def conditional_tests(
     """`block` is over the cohort's samples. The fit's coding must be additive."""
     if null.can_refit:
         return Refitted(null, fit, stratum, trait_index, block)
-    return Adjusted(fit, trait_index, block)
+    return Adjusted(fit, trait_index, block, null.study.cohort.genotypes.ploidy)

@@ -3,7 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -42,10 +42,16 @@ class TestSpec:
     refit_h2: bool = False
     saddlepoint: bool = True  # False: every `p` is that of normal theory
     ancestry: Ancestry | None = None
+    step: float = 1.0  # what one copy of an allele adds to a term: less than 1 in a polyploid
 
     @property
     def codings(self) -> tuple[str, ...]:
         return ("additive", "heterozygous") if self.coding == "genotypic" else (self.coding,)
+
+    def in_steps_of(self, step: float) -> "TestSpec":
+        """With the priors, which are for one copy, on the scale of the terms."""
+        priors = self.priors.replace(prior_sd=tuple(sd / step for sd in self.priors.prior_sd))
+        return replace(self, priors=priors, step=step)
 
 
 class LinearProblem(NamedTuple):

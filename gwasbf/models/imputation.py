@@ -57,9 +57,11 @@ class Calls:
         return x
 
 
-def _regressions(x: Floats, others: Block) -> tuple[Floats, Floats, Floats, Floats]:
-    """The intercept, slope, r² and n of x on each other SNP, over the samples called at both."""
-    copies = np.arange(3.0)
+def _regressions(x: Floats, others: Block, copies: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """The intercept, slope, r² and n of x on each other SNP, over the samples called at both.
+
+    `copies` are the values that x can have.
+    """
     by_copies = SampleGroups(x == copies[:, None]).tally(others)
     n = np.maximum(by_copies.n.sum(axis=1), 1)
     mean, other_mean = by_copies.n @ copies / n, by_copies.total.sum(axis=1) / n
@@ -72,10 +74,12 @@ def _regressions(x: Floats, others: Block) -> tuple[Floats, Floats, Floats, Floa
     return mean - slope * other_mean, slope, r2, n
 
 
-def _predict(block: Block, whole_calls: Block, snp: int) -> tuple[Ints, Floats]:
+def _predict(block: Block, whole_calls: Block, snp: int, copies: Floats) -> tuple[Ints, Floats]:
     """The samples that lack this SNP's call and have a proxy's, and their allele counts."""
     x, first = dense(whole_calls.take(slice(snp, snp + 1)))[0], max(snp - REACH, 0)
-    intercept, slope, r2, n = _regressions(x, whole_calls.take(slice(first, snp + REACH + 1)))
+    intercept, slope, r2, n = _regressions(
+        x, whole_calls.take(slice(first, snp + REACH + 1)), copies
+    )
     # A SNP that lacks the same calls, as one of the same array does, is of no use.
     gaps, nearby = np.flatnonzero(np.isnan(x)), block.take(slice(first, snp + REACH + 1))
     helps = SampleGroups(np.isnan(x)[None]).tally(nearby).n[:, 0] > 0
@@ -90,15 +94,25 @@ def _predict(block: Block, whole_calls: Block, snp: int) -> tuple[Ints, Floats]:
     return gaps[known], np.clip(predicted[known], 0, 2)
 
 
-def impute(block: Block, tally: Tally) -> Calls:
+def _rounded(block: Block, ploidy: int) -> tuple[Block, Floats]:
+    """To whole copies, and the values that those have."""
+    if block.is_packed or ploidy == 2:
+        calls = block if block.is_packed else Block(block.n_samples, pack(block.data, 0.5))
+        return calls, np.arange(3.0)
+    step = np.float32(2 / ploidy)
+    copies = np.arange(ploidy + 1, dtype=np.float32) * step
+    return Block(block.n_samples, np.rint(block.data / step) * step), copies.astype(float)
+
+
+def impute(block: Block, tally: Tally, ploidy: int = 2) -> Calls:
     """`tally` is over all the block's samples. It never looks at a trait."""
     shape, mean = (len(block), block.n_samples), tally.mean[:, 0]
     incomplete = np.flatnonzero((tally.n < block.n_samples) & (tally.sum_squares > 0))
     if not len(incomplete):
         return Calls(block, tally, sparse.csr_array(shape))
-    whole_calls = block if block.is_packed else Block(block.n_samples, pack(block.data, 0.5))
+    whole_calls, copies = _rounded(block, ploidy)
     samples, values = zip(
-        *(_predict(block, whole_calls, snp) for snp in incomplete.tolist()), strict=True
+        *(_predict(block, whole_calls, snp, copies) for snp in incomplete.tolist()), strict=True
     )
     rows = np.repeat(incomplete, list(map(len, samples)))
     cells = np.concatenate(values) - mean[rows], (rows, np.concatenate(samples))

@@ -54,7 +54,7 @@ class LogisticFit(DenseFit):
         few = basis.shape[1] <= MOST_COVARIATES
         columns, levels = (factor.basis, factor.levels) if factor and not few else (basis, None)
         self.tests = [
-            LogisticTests(cases, columns, levels, conditional=spec.saddlepoint)
+            LogisticTests(cases, columns, levels, conditional=spec.saddlepoint, step=spec.step)
             for cases in cases_of(group).T.copy()
         ]
         self._may_be_sparse = (
@@ -122,7 +122,7 @@ def dense_set_scores(
 ) -> Iterator[SetScores]:
     """`score_sets`, with a null for each of the group's traits."""
     for index, null in zip(group.traits, nulls, strict=True):
-        scored = LogisticSnps(null, centred, tally.mac[:, 0], spec.saddlepoint)
+        scored = LogisticSnps(null, centred, tally.mac[:, 0], spec.saddlepoint, spec.step)
         yield logistic_set_scores(index, scored, notes)
 
 

@@ -147,7 +147,8 @@ class NullModel:
 
     def __init__(self, analysis: Analysis, groups: list[TraitGroup], machine: Machine) -> None:
         """Fit what all strata share. `groups` hold this model's traits."""
-        self.analysis, self.study, self.spec = analysis, analysis.study, analysis.spec
+        self.analysis, self.study, spec = analysis, analysis.study, analysis.spec
+        self.spec = spec.in_steps_of(self.study.cohort.ploidy.per_copy(spec.coding))
 
     def fits(
         self, groups: list[TraitGroup], stratum: Stratum, drawn_from: int | None

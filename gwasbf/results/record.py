@@ -103,6 +103,11 @@ class RunRecord:
         """The scan's --max-p: its table then lacks the rows with a larger `p`."""
         return self.of_scan.option("max_p")
 
+    @property
+    def ploidy(self) -> int:
+        """Of the scan's samples, and 2 for haploids."""
+        return self.of_scan.counts.get("ploidy", 2)
+
     def hidden_tests(self) -> dict[str, int]:
         """With --max-p, how many tests each trait of the table had. Some may have no row."""
         if self.max_p is None:

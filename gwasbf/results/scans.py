@@ -79,6 +79,15 @@ def filtered_traits(
     return [trait for trait, count in tests.items() if count >= fewest and not weak[trait]]
 
 
+def refuse_polyploid(record: RunRecord, use: str, cure: str) -> None:
+    """`use` names what counts two alleles in each sample."""
+    if record.ploidy > 2:
+        raise GwasbfError(
+            f"the scan is of samples with a ploidy of {record.ploidy}, and {use} holds only for "
+            f"diploids; {cure}"
+        )
+
+
 def warn_of_filter(
     scan: ResultTable, tests: Mapping[str, int], weak: Mapping[str, int], harm: str
 ) -> None:

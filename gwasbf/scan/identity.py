@@ -83,12 +83,13 @@ def describe_variants(
     samples: list[Any] = ["\0".join(genotypes.samples.iid), cohort.sex.astype(np.int8)]
     if not _is_read_as_first_released(cohort):
         choices = (*choices, digest_of([genome.kinds]))
+    from_frames = [str(c) for each in genotypes.sources if (c := getattr(each, "checksum", 0))]
     on = np.flatnonzero(np.bincount(genome.chromosome[cohort.chosen])).tolist()
     return {
         "shard": shard,
         "study": {"the kinship's files": digest_of(map(file_digest, others))},
         "job": {
-            "the genotypes": digest_of(map(file_digest, files)),
+            "the genotypes": digest_of([*map(file_digest, files), *from_frames]),
             "the genotyped samples": digest_of(samples),
             "the variants chosen": digest_of([positions[cohort.chosen], cohort.named, *choices]),
         },

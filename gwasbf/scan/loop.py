@@ -12,7 +12,6 @@ from gwasbf.core.chromosomes import Inheritance
 from gwasbf.core.genotypes import MALE, ONE_COPY, Block
 from gwasbf.core.progress import Progress
 from gwasbf.kernels.counts import SampleGroups
-from gwasbf.kernels.packed import hard_calls
 from gwasbf.models.fits import NullFit, rarest_class
 from gwasbf.parallel.machine import Machine
 from gwasbf.scan.plan import Plan, Segment
@@ -28,6 +27,7 @@ Result = TypeVar("Result")
 LOW_COUNT = 10
 MOST_ROWS = 2**15  # variants × traits in a block: its columns then stay in the cache
 LONGER_ON_A_CLUSTER = 5  # times a slow model's block, since each task costs Dask some milliseconds
+_PER_COPY = {"beta": 1, "se": 1, "beta_main": 1, "sxx": -2}  # by the power of an effect's unit
 
 
 class _Counted(NamedTuple):
@@ -87,7 +87,7 @@ class BlockTester:
 
         alleles = as_read = count(block)
         if fit.spec.coding != "additive" and not block.is_packed:
-            block = hard_calls(block)
+            block = self.ploidy.classes(block)
             alleles = count(block)
         passed = np.ones(alleles.copies.shape, np.bool_)
         for option, failed in self.filters.failures_of_frequency(as_read).items():
@@ -113,7 +113,11 @@ class BlockTester:
         at, columns, spec = fit.by_group(cells), found.columns, fit.spec
         tally = counted.alleles.tally
         columns.setdefault("n", tally.n[at])
-        columns |= {"eaf": tally.eaf[at], "mac": counted.alleles.mac[at]}
+        alleles = counted.as_read if self.ploidy.level > 2 else counted.alleles
+        columns |= {"eaf": alleles.tally.eaf[at], "mac": alleles.mac[at]}
+        if (per_copy := self.ploidy.per_copy(spec.coding)) != 1:
+            for name in columns.keys() & _PER_COPY:
+                columns[name] = columns[name] * per_copy ** _PER_COPY[name]
         columns["ppa"] = posterior_probability(columns["log10_bf"], spec.priors.prior_prob)
         if fit.variance_left is not None and "pve" in columns:  # a share of the whole trait
             columns["pve"] = columns["pve"] * fit.variance_left[cells.columns]

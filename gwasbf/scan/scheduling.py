@@ -1,6 +1,7 @@
 """--scheduler: the same blocks on Dask's workers in place of this process's threads."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -23,7 +24,8 @@ def scheduled(options: Scheduling, genotypes: Genotypes, machine: Machine) -> It
         workers = machine.threads * machine.BASELINE
         machine.require(workers, f"Starting {machine.threads} Dask workers", "use fewer --threads")
         machine = replace(machine, memory=machine.memory - workers)
+    files = [path for path in genotypes.files if os.path.isfile(path)]  # not a DataFrame's name
     with join_cluster(
-        options.scheduler, genotypes.files, machine.threads, shareable=not genotypes.sequential
+        options.scheduler, files, machine.threads, shareable=not genotypes.sequential
     ) as cluster:
         yield replace(machine, cluster=cluster)

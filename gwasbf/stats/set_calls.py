@@ -81,11 +81,11 @@ class SetCalls:
         places, common = self._common_among(snps)
         return weights @ self._rare[snps] + weights[places] @ common
 
-    def n_carriers(self, snps: Ints) -> int:
+    def n_carriers(self, snps: Ints, per_copy: float = 1.0) -> int:
         """The samples that are called with a minor allele, or with half of one or more."""
         rare, common = self._rare[snps], np.intersect1d(snps, self._common)
         copies = dense(self._block.take(common))
         copies = np.where(self._signs[common, None] < 0, 2 - copies, copies)
-        carries = np.asarray((copies >= 0.5).any(axis=0))
+        carries = np.asarray((copies >= per_copy / 2).any(axis=0))
         carries[rare.indices[rare.data >= 0.5]] = True  # a rare variant's mean is far less
         return int(carries.sum())

@@ -62,9 +62,12 @@ class ScoredSnps:
     _variances: Floats
     _plain: Floats  # their scores
 
-    def __init__(self, null: LogisticScores, mac: Floats, saddlepoint: bool) -> None:
-        self._null, self._saddlepoint = null, saddlepoint
-        self._sparse = (mac * null.smaller_share < POOL_BELOW) & saddlepoint
+    def __init__(
+        self, null: LogisticScores, mac: Floats, saddlepoint: bool, step: float = 1.0
+    ) -> None:
+        """`step` is what one allele adds to a count, and to `mac`."""
+        self._null, self._saddlepoint, self._step = null, saddlepoint, step
+        self._sparse = (mac / step * null.smaller_share < POOL_BELOW) & saddlepoint
         self._normalized: dict[int, float] = {}
 
     def _solved(self, snps: Ints, weights: Floats) -> Floats:
@@ -93,7 +96,7 @@ class ScoredSnps:
             return score, False
         step = np.average(np.abs(weights), weights=weights**2 * self._variances[snps])
         cells = ScoreCells.of(self._null, self._solved(snps, weights), variance)
-        return math.sqrt(variance) * cells.deviate(score, float(step)), True
+        return math.sqrt(variance) * cells.deviate(score, float(step) * self._step), True
 
     def _normal_scores(self, snps: Ints) -> Floats:
         """Each SNP's, which several masks may ask for."""
@@ -148,9 +151,14 @@ class LogisticSnps(ScoredSnps):
     """`minor` holds their centred counts of the minor allele."""
 
     def __init__(
-        self, null: LogisticScores, minor: Floats, mac: Floats, saddlepoint: bool = True
+        self,
+        null: LogisticScores,
+        minor: Floats,
+        mac: Floats,
+        saddlepoint: bool = True,
+        step: float = 1.0,
     ) -> None:
-        super().__init__(null, mac, saddlepoint)
+        super().__init__(null, mac, saddlepoint, step)
         self._rows = rows = null.weigh(minor)
         self._solved_rows = null.solve(rows)
         self.sxx = np.einsum("vi,vi->v", rows, rows)

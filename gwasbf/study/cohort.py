@@ -37,6 +37,11 @@ from gwasbf.study.qc import VariantFilters, missing_shares
 from gwasbf.study.selection import choose_by_name, choose_by_position
 from gwasbf.study.single_copies import tell_single_copies
 
+_NO_EQUILIBRIUM = (
+    "does not apply to polyploids, whose expected genotypes depend on how their chromosomes pair; "
+    "leave it out"
+)
+
 
 @dataclass(frozen=True)
 class Cohort:
@@ -64,7 +69,7 @@ class Cohort:
 
     @property
     def ploidy(self) -> Ploidy:
-        return Ploidy(self.sex, self.genome.karyotype.haploid)
+        return Ploidy(self.sex, self.genome.karyotype.haploid, self.genotypes.ploidy)
 
     @property
     def variant_filters(self) -> VariantFilters:
@@ -154,6 +159,12 @@ def open_samples(
     if not roster:
         log.info(f"Genotypes: {len(samples):,} samples and {len(genotypes.variants):,} variants.")
     counts |= {"samples_genotyped": len(samples), "variants_listed": len(genotypes.variants)}
+    if genotypes.ploidy > 2:
+        counts["ploidy"] = genotypes.ploidy
+        log.info(f"The ploidy is {genotypes.ploidy}, and an effect is for one copy of an allele.")
+        options.refuse(["hwe"], _NO_EQUILIBRIUM)
+        if (command := getattr(options, "name", None)) in ("fit", "predict"):
+            raise GwasbfError(f"`{command}` does not take polyploids")
     kept = kept_by_lists(samples, options, counts)
     return genotypes if kept.all() else genotypes.take_samples(np.flatnonzero(kept))
 

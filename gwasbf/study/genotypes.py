@@ -33,6 +33,7 @@ MOST_VARIANTS = 4000  # in a block, so that small cohorts still share work betwe
 class Roster:
     """Samples that a kinship or a table lists, standing in for a genotype file without variants."""
 
+    ploidy = 2
     has_dosages = sequential = single_threaded = False
 
     def __init__(self, samples: Samples, files: Iterable[str] = ()) -> None:
@@ -52,6 +53,7 @@ class Genotypes:
         """`columns` holds, for each source, where each of `samples` is in it."""
         self.sources, self.samples = sources, samples
         self.variants = pa.concat_tables(source.variants for source in sources)
+        self.ploidy = _agreed_ploidy(sources)
         self.has_dosages = any(source.has_dosages for source in sources)
         self.sequential = any(source.sequential for source in sources)
         self.single_threaded = any(source.single_threaded for source in sources)
@@ -147,6 +149,18 @@ class Genotypes:
             if progress:
                 progress.advance(count)
             yield result
+
+
+def _agreed_ploidy(sources: Sequence[GenotypeSource]) -> int:
+    """A file of which an index has listed nothing may not have shown its own."""
+    found = {each.ploidy: each.files[0] for each in reversed(sources) if len(each.variants)}
+    if len(found) > 1:
+        (low, first), *_, (high, last) = sorted(found.items())
+        raise GwasbfError(
+            f"{first} has a ploidy of {low}, and {last} of {high}; analyse them apart, or give "
+            "--ploidy if one has only dosages or haploid calls"
+        )
+    return next(iter(found), 2)
 
 
 def _agreed_sex(sources: Sequence[GenotypeSource], columns: Sequence[Ints]) -> Ints:

@@ -267,6 +267,17 @@ def _warn_of_mirror(mirrored: Mapping[str, Inheritance]) -> None:
     )
 
 
+def _of_polyploid(genotypes: Genotypes, kinds: dict[str, Inheritance]) -> Karyotype:
+    """No number is one of PLINK's codes, since PLINK has no polyploids."""
+    for name in (name for name, kind in kinds.items() if kind in MIRROR):
+        raise GwasbfError(
+            f"{genotypes.files[0]} has a ploidy of {genotypes.ploidy}, and the copies of the sex "
+            f"chromosome {name} are unknown; if every sample has them all, give --inheritance "
+            f"{name}=autosomal"
+        )
+    return Karyotype(None, kinds)
+
+
 def read_karyotype(
     genotypes: Genotypes, names: list[str], index: Ints, options: GenotypeFiles
 ) -> Reading:
@@ -275,6 +286,8 @@ def read_karyotype(
     found = _Chromosomes(genotypes, names, index, headers.contigs)
     stated, rule = _stated_set(options, headers, max(found.numbers, default=0))
     given = {canonical(label): kind for label, kind in map(stated_inheritance, options.inheritance)}
+    if genotypes.ploidy > 2:
+        return Reading(_of_polyploid(genotypes, found.by_name | given), {}, None, options.autosomes)
     doubtful = found.in_doubt(stated, in_regions=bool(vars(options).get("region")))
     possible = found.possible([name for name in doubtful if name not in given])
     possible |= {name: [kind] for name, kind in given.items()}

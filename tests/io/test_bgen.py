@@ -35,9 +35,9 @@ def random_probabilities(rng, n_alleles, ploidies, phased):
 
 @pytest.mark.parametrize("compression", [None, "zlib", "zstd"])
 @pytest.mark.parametrize("ref", ["first", "last"])
-def test_every_layout_2_case_against_the_bgen_library(tmp_path, compression, ref):
+@pytest.mark.parametrize("mixes", [[[2] * 11, [1] * 11, [2, 1] * 5 + [1]], [[4] * 11, [1] * 11]])
+def test_every_layout_2_case_against_the_bgen_library(tmp_path, compression, ref, mixes):
     rng, path = np.random.default_rng(7), tmp_path / "a.bgen"
-    mixes = [[2] * 11, [1] * 11, [2, 1] * 5 + [1]]
     cases = list(itertools.product([2, 3, 4], mixes, [False, True], [1, 5, 8, 16, 23, 32]))
     with BgenWriter(path, 11, IDS, compression=compression) as writer:
         for pos, (n_alleles, ploidies, phased, bits) in enumerate(cases):
@@ -148,9 +148,10 @@ def test_ids_that_are_not_utf8_need_a_sample_file(tmp_path):
 
 @pytest.mark.parametrize("compression", [None, "zlib", "zstd"])
 @pytest.mark.parametrize(("ploidy", "bits"), [(3, 8), (4, 25), (4, 32), (15, 8)])
-def test_polyploids_are_refused(tmp_path, compression, ploidy, bits):
+def test_polyploids_among_diploids_are_refused(tmp_path, compression, ploidy, bits):
     table = np.full((11, ploidy + 1), 1 / (ploidy + 1))
     with BgenWriter(tmp_path / "a.bgen", 11, IDS, compression=compression) as writer:
+        writer.add_variant("v", "rs0", "1", 4, ["G", "A"], np.full((11, 3), 1 / 3))
         writer.add_variant("v", "rs1", "1", 5, ["G", "A"], table, ploidy=ploidy, bit_depth=bits)
     with pytest.raises(GwasbfError, match=r"rs1 at 1:5: .*ploidy above 2"):
         matrix(open_one(bgen=tmp_path / "a.bgen"))

@@ -23,7 +23,7 @@ from gwasbf.parallel.ordered import ordered_map
 from gwasbf.results.delivery import deliver
 from gwasbf.results.reader import ResultTable
 from gwasbf.results.record import RunRecord, Section
-from gwasbf.results.scans import choose_traits, open_scan, refuse_max_p
+from gwasbf.results.scans import choose_traits, open_scan, refuse_max_p, refuse_polyploid
 from gwasbf.results.sumstats import require_stated
 from gwasbf.results.tables import numbers, rows_by
 from gwasbf.results.writer import TRAIT_FIELD
@@ -44,6 +44,8 @@ def _refuse_other_tests(scan: ResultTable, options: ExportOptions) -> None:
             f"{scan.origin} is a scan with {cause}, and readers of the {options.format} format "
             "would take its rows for additive effects; export an additive scan"
         )
+    if options.format == "cojo":
+        refuse_polyploid(record, "COJO's variance of a SNP", "use `gwasbf loci --joint`")
     if not record and not scan.is_translated:
         log.info(f"{scan.origin} has no run record, so it is taken for an additive scan.")
     if conditions := record.option("condition"):

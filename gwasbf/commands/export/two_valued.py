@@ -14,6 +14,7 @@ from gwasbf.io.genotypes.sample_files import read_fam, read_psam
 from gwasbf.io.tables.study_tables import StudyTables
 from gwasbf.options.study import Tables
 from gwasbf.results.record import RunRecord, describe_input
+from gwasbf.results.scans import refuse_polyploid
 
 _LIKE_ZERO_ONE = (0.3, 2.0)  # a 0/1 trait's variance after a fit, over share × (1 − share)
 _SAME_SHARE = 0.1  # between the analysed samples and the whole table
@@ -90,6 +91,8 @@ def two_valued_traits(
             known = _of_older_record(record, name, variance)
         if known is None:
             continue
+        use = f"the conversion of {name}'s effects to log odds ratios"
+        refuse_polyploid(record, use, "scan it with --model logistic or glmm")
         adjusted = bool(record.covariates or record.option("covar") or not record)
         found[name] = TwoValued(*known, adjusted)
         log.info(

@@ -96,10 +96,13 @@ class FineMapping:
         )
         options = self.options
         least = least_log10_bf(len(used), options.is_mixed)
-        fit = fit_susie(problem, options.max_effects, options.prior_sd, least)
+        per_copy = self.study.cohort.ploidy.per_copy()
+        prior_sd = [sd / per_copy for sd in options.prior_sd or ()]
+        fit = fit_susie(problem, options.max_effects, prior_sd, least)
+        fit = replace(fit, mean=fit.mean * per_copy)
         if trait.noise is None:
             return used, fit
-        refitted = tests.take(used).refitted(problem.sxy / problem.sxx)
+        refitted = tests.take(used).refitted(problem.sxy / problem.sxx * per_copy)
         return used, replace(fit, mean=fit.mean * refitted)
 
     def _fit(self, calls: Calls, trait: LinearProblem, tests: ScanTests) -> tuple[Ints, Fit | None]:

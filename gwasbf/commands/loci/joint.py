@@ -73,9 +73,10 @@ def _with_joint(locus: Locus, row: dict[str, Any]) -> Locus:
     return locus | joint | {"p_joint": 10 ** -row["neg_log10_p"], "note_joint": row["note"]}
 
 
-def _row(found: Estimates, at: int) -> dict[str, Any]:
-    note = note_text(int(found.notes[at]))
-    return {name: float(found.columns[name][at]) for name in COLUMNS} | {"note": note}
+def _row(found: Estimates, at: int, per_copy: float) -> dict[str, Any]:
+    row = {name: float(found.columns[name][at]) for name in COLUMNS}
+    effects = {name: row[name] * per_copy for name in ("beta", "se")}
+    return row | effects | {"note": note_text(int(found.notes[at]))}
 
 
 def _alone(locus: Locus) -> Locus:
@@ -133,8 +134,10 @@ class JointSelection:
         )
         variants, order = np.unique([lead["variant"] for lead in leads], return_inverse=True)
         block = hold(genotypes, variants, self._machine).take(order)
-        coding = self.model.scan.option("coding") or "additive"
-        return block if coding == "additive" else block_of(dense(block, coding))
+        if (coding := self.model.scan.option("coding") or "additive") == "additive":
+            return block
+        ploidy = self.model.study.cohort.ploidy  # a carrier counts as one copy
+        return block_of(dense(ploidy.classes(block), coding) * ploidy.per_copy())
 
     def _tests(
         self, contests: list[list[Locus]]
@@ -160,12 +163,16 @@ class JointSelection:
         self, contests: list[list[Locus]], thresholds: dict[str, Threshold]
     ) -> Iterator[Locus]:
         progress, checked = Progress("Selecting leads", len(contests), "chromosomes"), set()
+        per_copy = self.model.study.cohort.ploidy.per_copy()
         for leads, block, test in self._tests(contests):
             if (trait := leads[0]["trait"]) not in checked:
                 checked.add(trait)
                 _require_same_test(leads[0], test)
             chosen, joint = select(test, len(leads), thresholds[trait].neg_log10_p)
-            kept = {snp: _with_joint(leads[snp], _row(joint, at)) for at, snp in enumerate(chosen)}
+            kept = {
+                snp: _with_joint(leads[snp], _row(joint, at, per_copy))
+                for at, snp in enumerate(chosen)
+            }
             if len(chosen) == 1:
                 kept[chosen[0]] = _alone(leads[chosen[0]])
             _name_dropped(leads, kept, block)

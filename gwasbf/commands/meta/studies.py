@@ -23,6 +23,7 @@ from gwasbf.results.scans import (
     WEAK_P,
     refuse_max_p,
     refuse_other_codings,
+    refuse_polyploid,
     warn_of_filter,
     warn_of_shard,
 )
@@ -127,6 +128,9 @@ def _study(table: ResultTable, trait: str, rows: pa.Table, name: str, others_do:
     values = {column: rows[column].to_numpy() for column in ("beta", "se", "n")}
     values["eaf"] = numbers(rows, "eaf").astype(np.float32)
     if log_odds:
+        refuse_polyploid(
+            table.record, "the pooling of log odds ratios", "scan the studies together"
+        )
         found = score_columns(rows, table, name)
         values |= {column: each.astype(np.float32) for column, each in found.items()}
     sd = 1.0 if log_odds else float(np.sqrt(np.median(variances))) if len(variances) else np.nan

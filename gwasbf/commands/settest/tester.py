@@ -152,9 +152,14 @@ class SetTester:
                 )
                 for i, each in zip(scores.traits, scores.test(query), strict=True)
             ]
-        n_carriers = snps.calls.n_carriers(rows) if self._rhos == BURDEN and len(rows) else None
+        per_copy = self._filters.ploidy.per_copy()
+        n_carriers = (
+            snps.calls.n_carriers(rows, per_copy) if self._rhos == BURDEN and len(rows) else None
+        )
         return [
-            each._replace(n=self.n, n_snps=len(rows), n_carriers=n_carriers, shrunk=None)
+            each._replace(n=self.n, n_snps=len(rows), n_carriers=n_carriers, shrunk=None)._replace(
+                beta=each.beta * per_copy, se=each.se * per_copy
+            )
             for each in results
         ]
 

@@ -34,7 +34,7 @@ def _runs(variants: Ints, longest: int) -> Iterator[tuple[int, int]]:
 
 
 class BedSource:
-    has_dosages = False
+    ploidy, has_dosages = 2, False
     sequential = single_threaded = False
 
     def __init__(self, bed: str, bim: str, fam: str) -> None:

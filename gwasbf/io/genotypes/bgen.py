@@ -13,20 +13,28 @@ from gwasbf.core.genotypes import Block, Samples
 from gwasbf.core.log import log
 from gwasbf.io.extras import require
 from gwasbf.io.genotypes.bgen_listing import UNCOMPRESSED, ZLIB, Listing
+from gwasbf.io.genotypes.bgen_polyploids import (
+    DAMAGED,
+    TOO_PROBABLE,
+    most_values,
+    polyploid_dosages,
+)
 from gwasbf.io.genotypes.columns import opened
 from gwasbf.io.genotypes.indexes import StaleIndex, Wanted, bgi_entries, find_index, warn_unused
 from gwasbf.io.genotypes.opening import expand_patterns
+from gwasbf.io.genotypes.polyploids import ONE_PLOIDY, agreed_ploidy
 from gwasbf.io.genotypes.sample_files import check_order, embedded_samples, read_oxford_sample
 from gwasbf.io.genotypes.sites import Sites, batches
 from gwasbf.kernels.decoding import ABOVE_ONE, FINE, POLYPLOID, WRONG_LAYOUT, bgen_dosages
 from gwasbf.kernels.packed import block_of
-from gwasbf.options.genotypes import GenotypeFiles
+from gwasbf.options.genotypes import MOST_PLOIDY, GenotypeFiles
 
 _COUNTS = struct.Struct("<IHBB")  # samples, alleles, and the lowest and highest ploidy
+_PROBED = 8  # variants, for the file's ploidy
 FAULTS = {
-    WRONG_LAYOUT: "the genotypes are damaged; copy the file again",
-    POLYPLOID: "a sample has a ploidy above 2, and only haploids and diploids are supported",
-    ABOVE_ONE: "a sample's probabilities add up to more than 1; write the file again",
+    WRONG_LAYOUT: DAMAGED,
+    POLYPLOID: f"a sample has a ploidy above 2, and others do not; {ONE_PLOIDY}",
+    ABOVE_ONE: TOO_PROBABLE,
 }
 
 
@@ -65,7 +73,10 @@ class BgenSource:
     has_dosages = True
     sequential = single_threaded = False
 
-    def __init__(self, path: str, sample_file: str | None, ref_first: bool, wanted: Wanted) -> None:
+    def __init__(
+        self, path: str, sample_file: str | None, files: GenotypeFiles, wanted: Wanted
+    ) -> None:
+        ref_first = files.bgen_ref == "first"
         require("deflate", "bgen")
         self.files: tuple[str, ...] = (path,) if sample_file is None else (path, sample_file)
         self._path, self._ref_first = os.path.abspath(path), ref_first
@@ -73,23 +84,38 @@ class BgenSource:
             listing = Listing(path, file, ref_first)
             self.samples = _samples(path, listing, sample_file)
             self._sites, self._extents = _list_sites(path, listing, wanted)
-        self._compression, self._layout = listing.compression, listing.layout
+            self._compression, self._layout = listing.compression, listing.layout
+            self.ploidy = agreed_ploidy(path, self._shown_ploidy(file.fileno()), files.ploidy)
         self.variants = self._sites.variants
 
     def _fault(self, site: int, fault: int) -> GwasbfError:
         return GwasbfError(f"{self.files[0]}, {self._sites.name(site)}: {FAULTS[fault]}")
 
-    def _is_polyploid(self, packed: memoryview, n_alleles: int) -> bool:
-        """By the counts that start a compressed variant. The rest is not unpacked."""
+    def _shown_ploidy(self, descriptor: int) -> int:
+        if self._layout == 1:
+            return 2
+        skipped = 0 if self._compression == UNCOMPRESSED else 4
+        probed = self._extents[:: len(self._extents) // _PROBED + 1].tolist()
+        found = [
+            self._highest_ploidy(os.pread(descriptor, end - start, start)[skipped:], n_alleles)
+            for start, end, n_alleles in probed
+        ]
+        return next((each for each in found if each > 1), 1)
+
+    def _highest_ploidy(self, packed: bytes | memoryview, n_alleles: int) -> int:
+        """By the counts that start a variant, or 0 if they are damaged. The rest stays packed."""
         try:
-            if self._compression == ZLIB:
+            if self._compression == UNCOMPRESSED:
+                start = bytes(packed[: _COUNTS.size])
+            elif self._compression == ZLIB:
                 start = zlib.decompressobj().decompress(packed, _COUNTS.size)
             else:
                 start = pa.CompressedInputStream(pa.BufferReader(packed), "zstd").read(_COUNTS.size)
             *counts, _, highest_ploidy = _COUNTS.unpack(start)
         except (zlib.error, struct.error, OSError):
-            return False
-        return counts == [len(self.samples), n_alleles] and highest_ploidy > 2
+            return 0
+        fits = counts == [len(self.samples), n_alleles] and highest_ploidy <= MOST_PLOIDY
+        return highest_ploidy if fits else 0
 
     def _unpacked(self, descriptor: int, site: int) -> bytes:
         start, end, n_alleles = self._extents[site].tolist()
@@ -99,9 +125,10 @@ class BgenSource:
             if self._compression == UNCOMPRESSED:
                 return data
             packed, size = packed[4:], int.from_bytes(packed[:4], "little")
-        # Room for 32-bit probabilities of diploids: a damaged size is never allocated.
-        if size > 10 + len(self.samples) * (1 + 2 * n_alleles * (n_alleles + 1)):
-            polyploid = self._is_polyploid(packed, n_alleles)
+        # Room for 32-bit probabilities: a damaged size is never allocated.
+        most = 1 + max(most_values(n_alleles, self.ploidy, phased) for phased in (False, True))
+        if size > 10 + len(self.samples) * (1 + 4 * most):
+            polyploid = self._highest_ploidy(packed, n_alleles) > self.ploidy == 2
             raise self._fault(site, POLYPLOID if polyploid else WRONG_LAYOUT)
         deflate = require("deflate", "bgen")
         try:
@@ -115,12 +142,23 @@ class BgenSource:
             raise self._fault(site, WRONG_LAYOUT)
         return data
 
+    def _polyploid_dosages(self, data: bytes, site: int) -> Floats:
+        n_alleles = int(self._extents[site, 2])
+        try:
+            return polyploid_dosages(data, len(self.samples), n_alleles, self.ploidy)
+        except ValueError as error:
+            raise GwasbfError(f"{self.files[0]}, {self._sites.name(site)}: {error}") from None
+
     def _decode(self, descriptor: int, variants: Ints, out: Floats) -> None:
         sites, alts = self._sites.locate(variants)
         n_alleles = self._extents[sites, 2]
         alleles = alts + (self._ref_first | (n_alleles == 1))  # a lone allele is REF
         distinct, which = np.unique(sites, return_inverse=True)
         pieces = [self._unpacked(descriptor, site) for site in distinct.tolist()]
+        if self.ploidy > 2:
+            for row, site in enumerate(sites.tolist()):
+                out[row] = self._polyploid_dosages(pieces[which[row]], site)[alleles[row]]
+            return
         data = np.frombuffer(b"".join(pieces), np.uint8)
         if self._layout == 1:
             weights = data.view("<u2").reshape(len(out), -1, 3).astype(np.float32)
@@ -139,7 +177,7 @@ class BgenSource:
         with opened(self._path) as file:
             for batch in batches(*dosages.shape):
                 self._decode(file.fileno(), variants[batch], dosages[batch])
-        return block_of(dosages)
+        return block_of(dosages) if self.ploidy == 2 else Block(len(self.samples), dosages)
 
 
 def open_bgen_files(paths: list[str], files: GenotypeFiles, wanted: Wanted) -> list[BgenSource]:
@@ -157,6 +195,6 @@ def open_bgen_files(paths: list[str], files: GenotypeFiles, wanted: Wanted) -> l
         f"--bgen-ref {other}."
     )
     return [
-        BgenSource(path, sample_file, ref == "first", wanted)
+        BgenSource(path, sample_file, files, wanted)
         for path, sample_file in zip(paths, sample_files, strict=True)
     ]

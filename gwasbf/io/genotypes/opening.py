@@ -1,6 +1,7 @@
 """From the genotype options to open files."""
 
 import glob
+import itertools
 import os
 import pkgutil
 from collections.abc import Callable, Sequence
@@ -9,7 +10,9 @@ from gwasbf.core.chromosomes import Region, by_numbers, canonical
 from gwasbf.core.errors import GwasbfError, UsageError
 from gwasbf.core.genotypes import GenotypeSource, Means
 from gwasbf.io.genotypes.indexes import Wanted
+from gwasbf.io.genotypes.recognition import other_option
 from gwasbf.options.genotypes import FORMATS, GenotypeFiles
+from gwasbf.options.kinds import is_frame, paths_among
 
 INDEX_EXTENSIONS = (".tbi", ".csi", ".bgi")
 
@@ -63,8 +66,16 @@ def open_genotypes(
     variants in them. `same_chromosome` gives equal names to all labels of one chromosome.
     """
     name = files.format_name()
-    paths = expand_patterns(getattr(files, name), FORMATS[name].extensions)
-    _refuse_repeats(paths, name)
+    given, extensions = getattr(files, name), FORMATS[name].extensions
     open_files = pkgutil.resolve_name(FORMATS[name].reader)
     wanted = Wanted(tuple(regions), same_chromosome, means or Means())
-    return list(open_files(paths, files, wanted))
+    try:
+        found = [[each] if is_frame(each) else _matches(each, extensions) for each in given]
+        sources = list(itertools.chain(*found))
+        _refuse_repeats(paths_among(*sources), name)
+        return list(open_files(sources, files, wanted))
+    except GwasbfError:
+        for pattern in map(os.path.expanduser, paths_among(*given)):
+            if message := other_option(min(glob.glob(pattern), default=pattern), name):
+                raise GwasbfError(message) from None
+        raise

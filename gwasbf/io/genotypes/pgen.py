@@ -42,6 +42,7 @@ MOST_ALLELES = 255  # pgenlib keeps an allele's number in a byte
 
 
 class PgenSource:
+    ploidy = 2
     sequential = single_threaded = False
 
     def __init__(self, pgen: str, pvar: str, psam: str) -> None:

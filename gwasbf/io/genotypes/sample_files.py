@@ -1,6 +1,6 @@
 """The files that list genotyped samples: .fam, .psam and Oxford's .sample."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ from gwasbf.core.errors import GwasbfError
 from gwasbf.core.genotypes import SEX_CODES, UNKNOWN_SEX, Samples
 from gwasbf.core.log import log
 from gwasbf.io.genotypes.columns import first_row, line_of_row, numbered_rows, read_columns
+from gwasbf.io.tables.cells import Column
 
 FAM_COLUMNS = ("FID", "IID", "PAT", "MAT", "SEX")
 
@@ -40,6 +41,21 @@ def embedded_samples(path: str, ids: list[str]) -> Samples:
     """Samples that a VCF or BGEN file names itself, by one ID each."""
     samples = Samples.named(path, ids, None)
     return _refuse_repeats(samples, lambda first, second: f"samples {first + 1} and {second + 1}")
+
+
+def labelled_samples(columns: Mapping[str, Column]) -> Samples:
+    """Samples that a matrix names, by `iid`, and perhaps by `fid` and `sex`."""
+    ids, texts = columns["iid"], {k: v.cells.to_numpy(False) for k, v in columns.items()}
+    if (unnamed := texts["iid"] == "").any():
+        raise GwasbfError(
+            f"{ids.origin}, {ids.unit} {ids.lines[unnamed.argmax()]}: calls without a sample's ID; "
+            "give each sample its own"
+        )
+    sex = _sexes(texts.get("sex", np.full(len(unnamed), "0", object)))
+    return _refuse_repeats(
+        Samples(ids.origin, texts["iid"], texts.get("fid"), sex),
+        lambda first, second: f"{ids.unit}s {ids.lines[first]} and {ids.lines[second]}",
+    )
 
 
 def _read(path: str, skip: int, names: list[str], quoted: bool = False) -> Samples:

@@ -17,6 +17,7 @@ from gwasbf.core.log import warn_when_counted
 from gwasbf.core.messages import counted
 from gwasbf.io.genotypes import vcf_text
 from gwasbf.io.genotypes.indexes import Wanted
+from gwasbf.io.genotypes.polyploids import agreed_ploidy
 from gwasbf.io.genotypes.sample_files import embedded_samples
 from gwasbf.io.genotypes.sites import GENOTYPES_PER_BATCH
 from gwasbf.io.genotypes.vcf_dosages import SampleFault
@@ -39,12 +40,13 @@ def _open(path: str) -> TextVcf | BcfFile:
 class VcfSource:
     sequential = True
 
-    def __init__(self, path: str, field: str | None, wanted: Wanted) -> None:
+    def __init__(self, path: str, field: str | None, ploidy: int | None, wanted: Wanted) -> None:
         self.files: tuple[str, ...] = (path,)
         self._file, self._field = _open(path), field
         self.single_threaded = self._file.single_threaded
         self.samples = embedded_samples(path, self._file.sample_ids)
-        self._sites, found, blocks = self._file.list_sites(wanted, field)
+        self.ploidy = agreed_ploidy(path, vcf_text.shown_ploidy(self._file.first_lines()), ploidy)
+        self._sites, found, blocks = self._file.list_sites(wanted, field, self.ploidy)
         if not found and self._file.queries is None:
             raise GwasbfError(f"{path}: holds no variants")
         self.variants = self._sites.variants
@@ -57,7 +59,7 @@ class VcfSource:
         beside = set(names.values())
         sexed = (c for c in names if inheritance_by_name(names[c], beside).has_haploids)
         self.set_single_copies(dict.fromkeys(sexed, np.zeros(len(self.samples), np.bool_)))
-        self.has_dosages = review_fields(path, layouts, field, self._one_copy)
+        self.has_dosages = review_fields(path, layouts, field, self._one_copy) or self.ploidy > 2
 
     def set_single_copies(self, one_copy: Mapping[str, Bools]) -> None:
         """By the label of each chromosome that is no autosome, the samples with one copy of it."""
@@ -87,7 +89,9 @@ class VcfSource:
     def _parse(self, record: Any, site: int) -> Floats:
         one_copy = self._one_copy.get(self.variants["chrom"][self._sites.first_rows[site]].as_py())
         try:
-            dosages, half_calls = record_dosages(record, len(self.samples), self._field, one_copy)
+            dosages, half_calls = record_dosages(
+                record, len(self.samples), self._field, one_copy, self.ploidy
+            )
         except Exception as error:  # ours say what is wrong, and cyvcf2's are bare
             who = ""
             if isinstance(error, SampleFault):
@@ -112,8 +116,8 @@ class VcfSource:
         while batch := dict(itertools.islice(parsed, step)):
             dosages = np.array(list(batch.values()), np.float32)
             out[list(batch)] = dosages if self.has_dosages else pack(dosages)
-        return block_of(out) if self.has_dosages else Block(shape[1], out)
+        return block_of(out) if self.has_dosages and self.ploidy == 2 else Block(shape[1], out)
 
 
 def open_vcf_files(paths: list[str], files: GenotypeFiles, wanted: Wanted) -> list[VcfSource]:
-    return [VcfSource(path, files.vcf_field, wanted) for path in paths]
+    return [VcfSource(path, files.vcf_field, files.ploidy, wanted) for path in paths]

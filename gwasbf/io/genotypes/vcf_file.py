@@ -56,8 +56,11 @@ class TextVcf(HtslibFile):
             lines = [line.info() for line in reader.header_iter() if line.type == "FORMAT"]
         return {line.get("ID"): line.get("Type", "") for line in reversed(lines)}
 
-    def list_sites(self, wanted: Wanted, asked: str | None) -> Listing:
-        self._decoder = LineDecoder(len(self.sample_ids), asked, self._declared_types())
+    def first_lines(self) -> Iterator[bytes]:
+        return vcf_text.record_lines(self.name)
+
+    def list_sites(self, wanted: Wanted, asked: str | None, ploidy: int) -> Listing:
+        self._decoder = LineDecoder(len(self.sample_ids), asked, self._declared_types(), ploidy)
         if wanted.regions and (index := find_index(self.name, [".csi", ".tbi"])):
             self._narrow(wanted, index, [])
         header = vcf_text.header_text(self.name)

@@ -108,7 +108,12 @@ class BcfFile(HtslibFile):
                 if label in self._unchecked:
                     vcf_text.check_blocks(self.name, self._unchecked.pop(label))
 
-    def list_sites(self, wanted: Wanted, asked: str | None) -> Listing:
+    def first_lines(self) -> Iterator[bytes]:
+        """As text."""
+        with self.blaming("all its records"):
+            yield from (str(record).encode() for record in self._open(self._path))
+
+    def list_sites(self, wanted: Wanted, asked: str | None, ploidy: int) -> Listing:
         self._check_names(reader := self._open(self._path))
         if wanted.regions and (index := find_index(self.name, [".csi"])):
             with self.blaming("the header"):

@@ -72,9 +72,12 @@ class LineDecoder:
     n_samples: int
     asked: str | None
     types: Mapping[str, str]  # of the FORMAT keys that the header declares
+    ploidy: int = 2
 
     def _kinds(self, fields: bytes) -> list[int]:
         """What each field holds, or nothing if such records are left to htslib."""
+        if self.ploidy > 2:
+            return []
         keys, types = format_keys(fields), _UNDECLARED | dict(self.types)
         read = fields_to_read(keys, self.asked)
         declared = {key: types.get(key, "String") for key in keys}

@@ -127,7 +127,7 @@ class Lister:
     def _has_dosages(self, layouts: dict[tuple[bytes, bytes], int]) -> bool:
         formats = {fields for _, fields in layouts}
         read = (fields_to_read(format_keys(fields), self._decoder.asked) for fields in formats)
-        return any({*fields} - {"GT"} for fields in read)
+        return self._decoder.ploidy > 2 or any({*fields} - {"GT"} for fields in read)
 
     def _list(self, query: Query | None, make_piece: Callable[[], Piece]) -> _Listed:
         """Runs on any thread."""

@@ -1,11 +1,14 @@
 """The genotypes in one VCF record, as cyvcf2 parsed it. ValueError says what is wrong with one."""
 
+import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gwasbf.core.alleles import ANY_OTHER
 from gwasbf.core.arrays import Bools, Floats, Ints
+from gwasbf.io.genotypes.polyploids import ONE_PLOIDY
 from gwasbf.io.genotypes.vcf_dosages import DOSAGES_FROM, CallPloidy, SampleFault, refuse
 from gwasbf.io.genotypes.vcf_fields import fields_to_read
 
@@ -15,20 +18,36 @@ EVIDENCE_FIELDS = ("DP", "GQ")
 
 
 class Calls(NamedTuple):
-    """Each sample's two alleles. A haploid sample has its one twice."""
+    """A haploid sample has its one allele in every place."""
 
-    first: Ints
-    second: Ints
+    alleles: Sequence[Ints]  # one array for each copy. The first shows a missing call.
     ploidy: CallPloidy
-    half: Bools  # a diploid call that lacks one allele
+    half: Bools  # a call that lacks some of its alleles
 
 
-def _alleles(record: Any) -> tuple[Ints, Ints]:
+def _calls(record: Any, copies: int, one_copy: Bools | None) -> Calls:
     alleles = np.ascontiguousarray(record.genotype.array().T[:-1])  # the last is the phase
-    if len(alleles) > 2:
-        refuse(alleles[2:] != NO_ALLELE, "a ploidy above 2, which is not supported")
+    if len(alleles) > copies:
+        refuse(
+            alleles[copies:] != NO_ALLELE,
+            f"a ploidy above {copies}, unlike the file's first calls; {ONE_PLOIDY}",
+        )
     refuse((alleles > len(record.ALT)) | (alleles < NO_ALLELE), "an allele not in ALT")
-    return alleles[0], alleles[1] if len(alleles) > 1 else np.full_like(alleles[0], NO_ALLELE)
+    if copies > 2:
+        return _polyploid_calls(alleles[:copies], copies, may_be_haploid=one_copy is not None)
+    second = alleles[1] if len(alleles) > 1 else np.full_like(alleles[0], NO_ALLELE)
+    return calls_of(alleles[0], second, one_copy)
+
+
+def _polyploid_calls(alleles: Ints, copies: int, may_be_haploid: bool) -> Calls:
+    written, known = (alleles != NO_ALLELE).sum(axis=0), (alleles >= 0).sum(axis=0)
+    nobody = np.zeros(len(known), np.bool_)
+    if may_be_haploid and len(alleles) == 1:
+        return Calls([alleles[0]] * copies, CallPloidy(~nobody, nobody, nobody, copies), nobody)
+    refuse((written < copies) & (known > 0), f"a ploidy below the file's {copies}; {ONE_PLOIDY}")
+    complete = known == copies
+    ploidy = CallPloidy(nobody, complete, nobody, copies)
+    return Calls(list(np.sort(alleles, axis=0)), ploidy, ~complete & (known > 0))
 
 
 def _haploid_halves(half: Bools, heterozygous: Bools, one_copy: Bools) -> Bools:
@@ -42,7 +61,7 @@ def calls_of(first: Ints, second: Ints, one_copy: Bools | None) -> Calls:
     haploid = second == NO_ALLELE
     if not np.count_nonzero(haploid | ((first ^ second) < 0)):  # the usual record
         nobody = haploid
-        return Calls(first, second, CallPloidy(nobody, first >= 0, nobody), nobody)
+        return Calls((first, second), CallPloidy(nobody, first >= 0, nobody), nobody)
     low, high = np.minimum(first, second), np.maximum(first, second)
     half, halves = (low == MISSING_ALLELE) & (high >= 0), np.zeros(len(low), np.bool_)
     if one_copy is not None and half.any():
@@ -53,14 +72,14 @@ def calls_of(first: Ints, second: Ints, one_copy: Bools | None) -> Calls:
         # Some writers put a lone `.` for a missing diploid call, so that shows a haploid only
         # where haploids are expected or seen.
         haploid &= one_copy is not None or (high[haploid] >= 0).any()
-    return Calls(low, high, CallPloidy(haploid, diploid, halves), half & ~halves)
+    return Calls((low, high), CallPloidy(haploid, diploid, halves), half & ~halves)
 
 
 def _counts(calls: Calls, n_alts: int) -> Floats:
-    alts = np.arange(1, n_alts + 1, dtype=calls.first.dtype)[:, None]
-    counts = (calls.first == alts).view(np.int8) + (calls.second == alts).view(np.int8)
+    alts = np.arange(1, n_alts + 1, dtype=calls.alleles[0].dtype)[:, None]
+    counts = functools.reduce(np.add, [(each == alts).view(np.int8) for each in calls.alleles])
     counts = counts.astype(np.float32)
-    counts[:, calls.first < 0] = np.nan
+    counts[:, calls.alleles[0] < 0] = np.nan
     return counts
 
 
@@ -83,7 +102,10 @@ def _stated_dosages(record: Any, field: str, ploidy: CallPloidy) -> Floats:
     try:
         return DOSAGES_FROM[field](values, n_alts, ploidy)
     except SampleFault as fault:
-        cure = ", or give --vcf-field GT to read the calls" if "GT" in record.FORMAT else ""
+        has_calls = "GT" in record.FORMAT
+        cure = ", or give " + (
+            "--vcf-field GT to read the calls" if has_calls else "a polyploid's --ploidy"
+        )
         raise SampleFault(fault.sample, f"{fault}; correct the record{cure}") from None
 
 
@@ -95,12 +117,13 @@ def _blank_unread(record: Any, dosages: Floats) -> None:
 
 
 def record_dosages(
-    record: Any, n_samples: int, asked: str | None, one_copy: Bools | None
+    record: Any, n_samples: int, asked: str | None, one_copy: Bools | None, copies: int
 ) -> tuple[Floats, int]:
-    """ALT alleles × samples, and how many samples are missing because of a half call."""
+    """ALT alleles × samples from 0 to 2, and how many samples a half call leaves missing."""
     present, alts = tuple(record.FORMAT), record.ALT
-    calls = calls_of(*_alleles(record), one_copy) if "GT" in present else None
-    ploidy, n_alts = calls.ploidy if calls else CallPloidy.unknown(n_samples), max(1, len(alts))
+    calls = _calls(record, copies, one_copy) if "GT" in present else None
+    ploidy = calls.ploidy if calls else CallPloidy.unknown(n_samples, copies)
+    n_alts = max(1, len(alts))
     dosages = None
     for field in fields_to_read(present, asked):
         if dosages is not None and not np.count_nonzero(np.isnan(dosages[0])):
@@ -112,6 +135,8 @@ def record_dosages(
         dosages = found if dosages is None else np.where(np.isnan(dosages), found, dosages)
     if dosages is None:
         return np.full((n_alts, n_samples), np.nan, np.float32), 0
+    if copies > 2:
+        dosages = 2 * dosages / copies
     if len(alts) == 1 and alts[0] in ANY_OTHER:
         _blank_unread(record, dosages)
     if not calls or not np.count_nonzero(calls.half):

@@ -1,10 +1,11 @@
 """A VCF's header, and the checks that htslib leaves out."""
 
 import gzip
+import itertools
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, NamedTuple
 
 import pyarrow as pa
@@ -20,11 +21,14 @@ from gwasbf.io.genotypes.sites import Sites
 from gwasbf.io.genotypes.text_pieces import LONGEST_BLOCK, LONGEST_LINE, unpacked
 from gwasbf.io.genotypes.vcf_fields import fields_to_read, format_keys
 from gwasbf.io.genotypes.vcf_records import EVIDENCE_FIELDS
+from gwasbf.options.genotypes import MOST_PLOIDY
 
 FIXED_FIELDS = 9
 READ_AHEAD_BYTES = 1 << 20  # more than a block and the buffers before it
 BGZF_HEADER = re.compile(rb"\x1f\x8b\x08\x04.{8}BC\x02\x00(..)", re.DOTALL)
 NO_ALT = (".", *ANY_OTHER)
+_PROBED_LINES, _PROBED_BYTES = 1000, 1 << 20
+_CALL = re.compile(rb"\t[/|]?([\d.]+(?:[/|][\d.]+)*)")
 _END = re.compile(rb"(?:^|;)END=([0-9]{1,18})(?:;|$)")
 
 
@@ -156,6 +160,27 @@ def header_text(path: str) -> bytes:
             if line.startswith(b"#CHROM"):
                 break
     return b"".join(lines)
+
+
+def record_lines(path: str) -> Iterator[bytes]:
+    with unpacked(path) as file:
+        yield from (line for line in _lines(file) if not line.startswith(b"#"))
+
+
+def shown_ploidy(lines: Iterable[bytes]) -> int:
+    """The most alleles in a call of the first record that has more than one. Otherwise 1."""
+    size = 0
+    for line in itertools.islice(lines, _PROBED_LINES):
+        *_, fields, samples = (b"\t" + line).split(b"\t", FIXED_FIELDS + 1)
+        if re.match(rb"GT\b", fields):
+            calls = set(_CALL.findall(b"\t" + samples[:_PROBED_BYTES]))
+            # Some writers put ./. for a missing call of any ploidy.
+            sizes = [len(re.split(rb"[/|]", call)) for call in calls if call.strip(b"./|")]
+            if (most := max(sizes, default=1)) > 1:
+                return min(most, MOST_PLOIDY)
+        if (size := size + len(line)) > _PROBED_BYTES:
+            break
+    return 1
 
 
 def omits_calls(line: bytes) -> bool:

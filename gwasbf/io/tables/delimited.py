@@ -44,7 +44,10 @@ def choose_separator(lines: list[str]) -> str:
     return best if counts[best] and 2 * counts[best] >= one_column else SPACES
 
 
-def split_rows(chunks: Iterator[Chunk], origin: str, choose: Callable[[list[str]], str]) -> Rows:
+def stream_rows(
+    chunks: Iterator[Chunk], origin: str, choose: Callable[[list[str]], str]
+) -> tuple[str, Iterator[Batch]]:
+    """The separator, and the rows a chunk at a time."""
     seen: list[Chunk] = []
     sample: list[str] = []
     for chunk in chunks:
@@ -54,12 +57,14 @@ def split_rows(chunks: Iterator[Chunk], origin: str, choose: Callable[[list[str]
         if len(sample) >= _SAMPLE_LINES or (sample and len(seen) > 1):
             break
     separator = choose(sample)
+    return separator, _split_chunks(chain(seen, chunks), separator, origin)
 
+
+def split_rows(chunks: Iterator[Chunk], origin: str, choose: Callable[[list[str]], str]) -> Rows:
+    separator, stream = stream_rows(chunks, origin, choose)
     # A few large batches keep the cost of fetching a column low in a wide table.
     batches: list[Batch] = []
-    for step, run in groupby(
-        _split_chunks(chain(seen, chunks), separator, origin), lambda b: b.step
-    ):
+    for step, run in groupby(stream, lambda b: b.step):
         recent: list[Batch] = []
         for batch in run:
             recent.append(batch)

@@ -76,7 +76,7 @@ class _Head:
         # Reversed, so that in a tie the data outvote the titles.
         self.length = Counter(len(row.cells) for row in self.body[::-1]).most_common(1)[0][0]
         usual = [row.cells for row in self.body if len(row.cells) == self.length]
-        self.used_length = max(map(_used_length, usual))
+        self.used_length = max(map(used_length, usual))
         self.usual_filled = median_high(len(_filled(cells)) for cells in usual)
         leading = pa.array({c for row in self.body for c in _filled(row.cells)[:2]}, pa.string())
         self.labels = set(row_labels.filter(pc.is_in(row_labels, value_set=leading)).to_pylist())
@@ -89,7 +89,7 @@ class _Head:
         return [first, *rest] if first or self.separator != SPACES else rest
 
     def fits(self, cells: list[str]) -> bool:
-        return len(cells) >= self.used_length and _used_length(cells) <= self.length
+        return len(cells) >= self.used_length and used_length(cells) <= self.length
 
     def has_label(self, row: Row) -> bool:
         return not row.comment and not self.labels.isdisjoint(_filled(row.cells)[:2])
@@ -182,5 +182,5 @@ def _filled(cells: list[str]) -> list[str]:
     return [cell for cell in cells if cell]
 
 
-def _used_length(cells: list[str]) -> int:
+def used_length(cells: list[str]) -> int:
     return next((i for i in range(len(cells), 0, -1) if cells[i - 1]), 0)

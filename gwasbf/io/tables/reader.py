@@ -204,7 +204,7 @@ def _frame_table(frame: "pd.DataFrame", origin: str) -> Table:
 
     def fetch(index: int) -> pa.Array:
         at = index - len(levels)
-        return _texts(pd.Series(levels[index]) if at < 0 else frame.iloc[:, at])
+        return series_texts(pd.Series(levels[index]) if at < 0 else frame.iloc[:, at])
 
     typed = {len(levels) + at for at, dtype in enumerate(frame.dtypes) if dtype.name == "category"}
     rows = np.arange(1, len(frame) + 1)
@@ -212,7 +212,7 @@ def _frame_table(frame: "pd.DataFrame", origin: str) -> Table:
     return Table(origin, every_name, True, rows, fetch, "row", categorical=typed, from_frame=True)
 
 
-def _texts(values: "pd.Series") -> pa.Array:
+def series_texts(values: "pd.Series") -> pa.Array:
     """Arrow writes the shortest text that reads back as the same float."""
     if values.dtype.kind == "f":
         numbers = values.to_numpy(np.float64, na_value=np.nan)

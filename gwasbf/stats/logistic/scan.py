@@ -43,12 +43,18 @@ class LogisticTests:
 
     `cases` holds 0 and 1. `basis` is samples × covariates, of full rank, and spans the constant.
     With the `levels` of an absorbed factor, it has only the other covariates. `conditional` asks
-    that the results allow for `overfit`.
+    that the results allow for `overfit`. `step` is what one allele adds to a term.
     """
 
     def __init__(
-        self, cases: Floats, basis: Floats, levels: Ints | None = None, conditional: bool = False
+        self,
+        cases: Floats,
+        basis: Floats,
+        levels: Ints | None = None,
+        conditional: bool = False,
+        step: float = 1.0,
     ) -> None:
+        self._step = step
         self._signs = np.where(cases == 1, 1.0, -1.0)
         self._n_covariates = basis.shape[1] + (0 if levels is None else levels.max() + 1)
         odds = (np.count_nonzero(cases) + 0.5) / (np.count_nonzero(cases == 0) + 0.5)
@@ -71,7 +77,7 @@ class LogisticTests:
 
         A missing call is NaN in each term.
         """
-        analyse = _main_test(prior_sd, len(terms), self.overfit)
+        analyse = _main_test(prior_sd, len(terms), self.overfit, self._step)
         return self._scan(DenseTerms(terms, len(self._signs)), analyse)
 
     @cached_property
@@ -83,7 +89,7 @@ class LogisticTests:
     ) -> Estimates:
         """The same for rare variants, at the cost of their carriers. `values` is terms × codes."""
         terms = SparseTerms(calls, values, self._expansion)
-        results = self._scan(terms, _main_test(prior_sd, len(values), self.overfit))
+        results = self._scan(terms, _main_test(prior_sd, len(values), self.overfit, self._step))
         strayed = np.flatnonzero(terms.strayed | (results.notes & int(Note.NOT_CONVERGED) > 0))
         for start in range(0, len(strayed), _STRAYS_AT_ONCE):
             some = strayed[start : start + _STRAYS_AT_ONCE]
@@ -99,7 +105,13 @@ class LogisticTests:
         terms = np.empty((2, *genotypes.shape))
         terms[0] = genotypes
         np.multiply(genotypes, interaction_covariate - centre, out=terms[1])
-        analyse = partial(_test_interaction, centre=centre, prior_sd=prior_sd, overfit=self.overfit)
+        analyse = partial(
+            _test_interaction,
+            centre=centre,
+            prior_sd=prior_sd,
+            overfit=self.overfit,
+            step=self._step,
+        )
         return self._scan(DenseTerms(terms, len(self._signs)), analyse)
 
     def _scan(self, terms: Terms, analyse: _Analysis) -> Estimates:
@@ -180,19 +192,19 @@ def _copy_rows(source: Estimates, target: Estimates, rows: Ints) -> None:
         target.columns[name][rows] = values
 
 
-def _is_sparse(counts: Tally, genotypic: bool) -> Bools:
+def _is_sparse(counts: Tally, genotypic: bool, step: float) -> Bools:
     """Whether the smaller group expects too few minor alleles, or of the rarest genotype."""
     n, total, low, high = counts.n, counts.total[:, 0], counts.low[:, 0], counts.high[:, 0]
-    rarest = np.minimum(total - n * low, n * high - total)
+    rarest = np.minimum(total - n * low, n * high - total) / step
     if genotypic:
         mixed = counts.total[:, 1]
         rarest = np.minimum(mixed, (rarest - mixed) / 2)
     return rarest * np.minimum(counts.n_cases, n - counts.n_cases) < FIRTH_BELOW * n
 
 
-def _main_test(prior_sd: Sequence[float], n_terms: int, overfit: float) -> _Analysis:
+def _main_test(prior_sd: Sequence[float], n_terms: int, overfit: float, step: float) -> _Analysis:
     prior_sds = np.outer(prior_sd, [1, DOMINANCE_SHARE][:n_terms])
-    return partial(_test, prior_sds=prior_sds, overfit=overfit)
+    return partial(_test, prior_sds=prior_sds, overfit=overfit, step=step)
 
 
 def _log_bfs(block: _Testable, peaks: Peaks, lrt: Floats, prior_sds: Floats) -> Floats:
@@ -212,11 +224,11 @@ def _deflate(peaks: Peaks, lrt: Floats, firth: Bools, overfit: float) -> None:
     peaks.whitener /= np.sqrt(factors)[:, None, None]
 
 
-def _test(block: _Testable, prior_sds: Floats, overfit: float) -> Estimates:
+def _test(block: _Testable, prior_sds: Floats, overfit: float, step: float) -> Estimates:
     models, snps, null, counts = block
     k, n_terms = models.k, prior_sds.shape[1]
     peaks = Peaks.unknown(len(snps), k + n_terms)
-    ample = ~_is_sparse(counts, genotypic=n_terms == 2)
+    ample = ~_is_sparse(counts, n_terms == 2, step)
     peaks.put(ample, models.plain(snps[ample]))
     lrt = 2 * (peaks.value - null.value)
     log_bfs = _log_bfs(block, peaks, lrt, prior_sds) if overfit == 1 else None
@@ -286,7 +298,7 @@ def _nearly_normal_log_bfs(peaks: Peaks, lrt: Floats, prior_sds: Floats) -> Floa
 
 
 def _test_interaction(
-    block: _Testable, centre: float, prior_sd: Sequence[float], overfit: float
+    block: _Testable, centre: float, prior_sd: Sequence[float], overfit: float, step: float
 ) -> Estimates:
     models, snps, _, counts = block
     peaks, variances = models.sandwich(snps)
@@ -302,5 +314,5 @@ def _test_interaction(
     }
     results = Estimates(np.zeros(len(snps), np.int64), columns)
     results.mark(~peaks.found, Note.NOT_CONVERGED)
-    results.mark(_is_sparse(counts, genotypic=False), Note.LOW_MAC)
+    results.mark(_is_sparse(counts, genotypic=False, step=step), Note.LOW_MAC)
     return results

@@ -98,9 +98,16 @@ def _outlying_columns(
 
 
 def score_estimates(
-    null: LogisticScores, scored: Scored, prior_sd: Sequence[float], saddlepoint: bool
+    null: LogisticScores,
+    scored: Scored,
+    prior_sd: Sequence[float],
+    saddlepoint: bool,
+    step: float = 1.0,
 ) -> Estimates:
-    """One Newton step from the null gives most rows. Outlying scores get more."""
+    """One Newton step from the null gives most rows. Outlying scores get more.
+
+    `step` is the most that one allele adds to a count.
+    """
     # In units of √dispersion, a score has the variance and the law that the null gives it.
     unit = null.dispersion**0.5
     scored, prior_sd = scored._replace(scores=scored.scores / unit), [sd / unit for sd in prior_sd]
@@ -115,6 +122,7 @@ def score_estimates(
     for snps in (outlying[start : start + size] for start in range(0, len(outlying), size)):
         solved, allele = scored.solved(snps)
         law = null.law(solved, scored.scores[snps], variances[snps])
+        allele = np.minimum(allele, step)
         for name, values in _outlying_columns(null, law, allele, prior_sd).items():
             columns[name][snps] = values
     beta *= unit
