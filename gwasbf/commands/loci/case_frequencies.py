@@ -49,7 +49,7 @@ def add_case_frequencies(found: list[Locus], model: ScanModel) -> None:
     unlike = []
     for variant, loci in sorted(by_variant.items()):
         calls = hold(cohort.genotypes, np.array([variant]), model.machine)
-        if model.scan.option("coding") not in (None, "additive") and not calls.is_packed:
+        if model.scan.option("coding") not in (None, "additive") and cohort.ploidy.level == 2:
             calls = hard_calls(calls)
         eligible, _ = samples_and_covariates(study, Inheritance(cohort.genome.inheritance[variant]))
         (listed,) = cohort.genotypes.variants.slice(variant, 1).to_pylist()
