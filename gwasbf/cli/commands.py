@@ -2,7 +2,7 @@
 
 import inspect
 import itertools
-from collections import defaultdict
+from collections import UserDict, defaultdict
 from typing import Any
 
 import click
@@ -76,3 +76,12 @@ class CommandLine(click.Command):
         for heading, flags in self.sections.items():
             with formatter.section(heading):
                 formatter.write_dl([row for each in flags if (row := each.get_help_record(ctx))])
+
+
+class CommandLines(UserDict[str, Any]):
+    """Each is built when it is asked for, since all of them would delay every start."""
+
+    def __getitem__(self, name: str) -> CommandLine:
+        if self.data[name] is None:
+            self.data[name] = CommandLine(name)
+        return self.data[name]

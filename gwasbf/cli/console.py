@@ -1,6 +1,7 @@
 """From a parsed command line to its command, with the log and progress on standard error."""
 
 import gc
+import importlib.util
 import logging
 import os
 import sys
@@ -95,6 +96,18 @@ def _spare_pandas() -> None:
         sys.meta_path.remove(finder)
 
 
+def _spare_numpy_tools() -> None:
+    """SciPy copies all of NumPy's names, which would load its Fortran and testing tools."""
+    import numpy
+
+    for name in ("numpy.f2py", "numpy.testing"):
+        if name not in sys.modules and (spec := importlib.util.find_spec(name)) and spec.loader:
+            spec.loader = importlib.util.LazyLoader(spec.loader)
+            module = sys.modules[name] = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(module)
+            setattr(numpy, name.removeprefix("numpy."), module)
+
+
 def run_on_console(command: str, options: dict[str, Any]) -> None:
     """Without --out, its table goes to standard output."""
     console, quiet = Console(), options.pop("quiet")
@@ -107,6 +120,7 @@ def run_on_console(command: str, options: dict[str, Any]) -> None:
     gc.disable()
     if command == "assoc":
         _spare_pandas()
+        _spare_numpy_tools()
     function_of(command)
     gc.freeze()
     gc.enable()

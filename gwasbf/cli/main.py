@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import click
 
-from gwasbf.cli.commands import CommandLine
+from gwasbf.cli.commands import CommandLines
 from gwasbf.cli.interrupts import interruptible
 from gwasbf.cli.standard_streams import guarded_streams, tell
 from gwasbf.core.errors import NO_ROOM, GwasbfError, UsageError
@@ -17,7 +17,7 @@ from gwasbf.options.commands import COMMANDS
 
 
 @click.group(
-    commands=[CommandLine(name) for name in COMMANDS],
+    commands=CommandLines(dict.fromkeys(COMMANDS)),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="gwasbf")
