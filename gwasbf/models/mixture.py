@@ -31,7 +31,7 @@ from gwasbf.stats.normality import shape_of
 from gwasbf.study.genome import WHOLE
 from gwasbf.study.trait_groups import LISTED_TRAITS, TraitGroup
 
-LEAST_EVIDENCE = 3.0  # in log likelihood: with less, a trait is scanned as without --mixture
+LEAST_EVIDENCE = 3.0  # in log likelihood: with less, a trait takes no offsets
 MOST_SEGMENTS = FITS_AT_ONCE
 MOST_LEVERAGE = 0.5
 # With longer tails, a few outliers pass for large effects, unless there are many samples for each.
@@ -163,12 +163,12 @@ def _log_fits(offsets: Offsets) -> None:
     for name in names[:LISTED_TRAITS]:
         if (fit := offsets.fits[name]).get("long_tailed"):
             log.info(
-                f"{name}: the mixture changes no test, since it could take a few outliers or cases "
-                "for large effects."
+                f"{name}: the mixture gives no offsets, since it could take a few outliers or "
+                "cases for large effects."
             )
             continue
         if not fit["used"]:
-            log.info(f"{name}: the mixture finds no large effects, so it changes no test.")
+            log.info(f"{name}: the mixture finds no large effects, so it gives no offsets.")
             continue
         log.info(
             f"{name}: the mixture finds about {fit['large_effects']:,.0f} large effects, which "
