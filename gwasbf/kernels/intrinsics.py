@@ -21,6 +21,8 @@ PANEL = 16  # matrix columns that are stored side by side
 # Those that are summed at once. AVX2 has too few registers for a whole panel, and one sum that
 # spills to the stack more than halves the speed.
 SPAN = PANEL if HAS_AVX512 else LANES
+# The layouts for a panel whose last columns are unused: their numbers of columns.
+WIDTHS = (LANES, PANEL) if HAS_AVX512 else (LANES, 12, PANEL)
 INDEX = ir.IntType(64)
 
 
@@ -84,6 +86,14 @@ def load_item(builder: Any, data: Any, offset: Any) -> Any:
     return builder.load(builder.gep(data, [offset]))
 
 
+def emit_prefetch(builder: Any, start: Any, offset: Any) -> None:
+    """A hint to bring data into the second-level cache. Any address is safe."""
+    pointer, flag = builder.gep(start, [offset]), ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [pointer.type, flag, flag, flag])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [pointer, flag(0), flag(2), flag(1)])
+
+
 def item_bytes(data: Any) -> int:
     return 4 if data.type.pointee == ir.FloatType() else 8
 
@@ -137,27 +147,34 @@ def add_product(builder: Any, total: Any, factor: Any, vector: Any) -> None:
     builder.store(call_llvm("fmuladd", builder, factors, vector, builder.load(total)), total)
 
 
-def load_span(builder: Any, data: Any, offset: Any) -> list[Any]:
-    """SPAN doubles, as one or more vectors."""
-    first = builder.gep(data, [offset])
-    return [load_vector(builder, first, INDEX(start)) for start in range(0, SPAN, LANES)]
+def each_width(builder: Any, used: Any) -> Iterator[int]:
+    """A branch for each of WIDTHS. The narrowest that holds the `used` columns is taken."""
+    for narrower, width in zip((0, *WIDTHS), (*WIDTHS[:-1], 2**62), strict=False):
+        above = builder.icmp_signed(">", used, INDEX(narrower))
+        with builder.if_then(builder.and_(above, builder.icmp_signed("<=", used, INDEX(width)))):
+            yield min(width, PANEL)
 
 
 def panel_sums(
-    builder: Any, data: Any, offsets: list[Any], count: Any
-) -> Iterator[tuple[int, Any, list[list[Any]]]]:
+    builder: Any, data: Any, offsets: list[Any], count: Any, width: int, span: int = SPAN
+) -> Iterator[tuple[Callable[[Any], list[Any]], Any, list[list[Any]]]]:
     """Loops of `count` steps that add to the panel at each offset, held in registers meanwhile.
 
-    There is a loop for each span of columns. For its body this yields the span's first column, the
-    step's number, and for each panel the variables that `add_product` takes.
+    There is a loop for each span of columns. For its body this yields what loads that span from a
+    row's address, the step's number, and for each panel the variables that `add_product` takes.
     """
-    for column in range(0, PANEL, SPAN):
-        start = builder.gep(data, [INDEX(column)])
-        spans = (load_span(builder, start, offset) for offset in offsets)
-        totals = [[cgutils.alloca_once_value(builder, vector) for vector in each] for each in spans]
+    span = span if width == PANEL else width
+    lanes = math.gcd(span, LANES)
+    for first in range(0, width, span):
+        columns = [INDEX(column) for column in range(first, first + span, lanes)]
+
+        def load(row: Any, columns: list[Any] = columns) -> list[Any]:
+            return [load_vector(builder, row, column, lanes) for column in columns]
+
+        rows = [builder.gep(data, [offset]) for offset in offsets]
+        totals = [[cgutils.alloca_once_value(builder, each) for each in load(row)] for row in rows]
         with cgutils.for_range(builder, count) as loop:
-            yield column, loop.index, totals
-        for offset, variables in zip(offsets, totals, strict=True):
-            first = builder.gep(start, [offset])
-            for i, total in enumerate(variables):
-                store_vector(builder, first, INDEX(i * LANES), builder.load(total))
+            yield load, loop.index, totals
+        for row, variables in zip(rows, totals, strict=True):
+            for column, total in zip(columns, variables, strict=True):
+                store_vector(builder, row, column, builder.load(total))

@@ -40,9 +40,8 @@ def _copy_panel_row(builder: Any, target: Any, to: Any, source: Any, at: Any) ->
 def _add_squares(builder: Any, gram: Any, to: Any, rows: Any, shape: Any, at: Any) -> None:
     """gram[to:] += the squares of the panel from column `at`, summed over `rows` of this shape."""
     count, stride = cgutils.unpack_tuple(builder, shape)
-    for column, step, totals in llvm.panel_sums(builder, gram, [to], count):
-        row = builder.gep(rows, [builder.mul(step, stride)])
-        vectors = llvm.load_span(builder, row, builder.add(at, INDEX(column)))
+    for load, step, totals in llvm.panel_sums(builder, gram, [to], count, PANEL, PANEL):
+        vectors = load(builder.gep(rows, [builder.add(builder.mul(step, stride), at)]))
         for total, vector in zip(totals[0], vectors, strict=True):
             llvm.add_product(builder, total, vector, vector)
 
@@ -51,16 +50,20 @@ def _add_squares(builder: Any, gram: Any, to: Any, rows: Any, shape: Any, at: An
 def _add_outer(
     builder: Any, gram: Any, to: Any, width: Any, rows: Any, shape: Any, at: Any, by: Any
 ) -> None:
-    """Likewise the panel's products with _OUTER_ROWS columns from `by`, each to a row of `gram`."""
-    count, stride = cgutils.unpack_tuple(builder, shape)
+    """Likewise the panel's products with _OUTER_ROWS columns from `by`, each to a row of `gram`.
+
+    The shape ends with the number of the panel's columns that are used.
+    """
+    count, stride, used = cgutils.unpack_tuple(builder, shape)
     starts = [builder.add(to, builder.mul(width, INDEX(a))) for a in range(_OUTER_ROWS)]
-    for column, step, totals in llvm.panel_sums(builder, gram, starts, count):
-        row = builder.gep(rows, [builder.mul(step, stride)])
-        vectors = llvm.load_span(builder, row, builder.add(at, INDEX(column)))
-        for a, variables in enumerate(totals):
-            factor = llvm.load_item(builder, builder.gep(row, [by]), INDEX(a))
-            for total, vector in zip(variables, vectors, strict=True):
-                llvm.add_product(builder, total, factor, vector)
+    for columns in llvm.each_width(builder, used):
+        for load, step, totals in llvm.panel_sums(builder, gram, starts, count, columns):
+            row = builder.gep(rows, [builder.mul(step, stride)])
+            vectors = load(builder.gep(row, [at]))
+            for a, variables in enumerate(totals):
+                factor = llvm.load_item(builder, builder.gep(row, [by]), INDEX(a))
+                for total, vector in zip(variables, vectors, strict=True):
+                    llvm.add_product(builder, total, factor, vector)
 
 
 @helper
@@ -104,9 +107,10 @@ def absent_gram(
                 last_row = (len(gram) - 1) * width
                 _add_squares(gram, last_row + panel * PANEL, rows, (count, stride), panel * PANEL)
         for panel in range(low, high):
+            shape = count, stride, stop - panel * PANEL
             for a in range(0, k, _OUTER_ROWS):
                 to = a * width + panel * PANEL
-                _add_outer(gram, to, width, rows, (count, stride), panel * PANEL, first + a)
+                _add_outer(gram, to, width, rows, shape, panel * PANEL, first + a)
 
 
 @helper
@@ -280,7 +284,9 @@ class LinearKernel:
             totals, sum_squares = tally.total[None], tally.sum_squares[None, None]
         else:
             totals, sum_squares = coded_moments(tally.codes, values)
-        crossed = np.stack([products(block, row, self.panels) for row in values])
+        crossed = np.stack(
+            [products(block, row, self.panels, self.bounds[-1, 2]) for row in values]
+        )
         mean = np.ascontiguousarray(totals / np.maximum(tally.n, 1))
         sxx, sxy = sum_squares.copy(), np.empty((len(values), len(block), len(self.rss)))
         rss0, rank = np.tile(self.rss, (len(block), 1)), np.tile(self.bounds[:, 1], (len(block), 1))

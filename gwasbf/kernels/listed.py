@@ -66,13 +66,20 @@ def count_listed(calls: SparseCalls, members: Bools, sizes: Ints, counts: Ints) 
     rows, usual, starts, samples, codes = calls
     for snp in range(len(rows)):
         for group in range(len(members)):
-            unusual = 0
-            for code in range(4):
-                counts[code, rows[snp], group] = 0
-            for at in range(starts[snp], starts[snp + 1]):
-                counts[codes[at], rows[snp], group] += members[group, samples[at]]
-                unusual += members[group, samples[at]]
-            counts[usual[snp], rows[snp], group] += sizes[group] - unusual
+            member, everyone = members[group], sizes[group] == members.shape[1]
+            own, places = codes[starts[snp] : starts[snp + 1]], samples[starts[snp] :]
+            listed = low = high = both = 0
+            for at in range(len(own)):
+                counted = 1 if everyone else int(member[places[at]])
+                listed += counted
+                low += counted & own[at]
+                high += counted & own[at] >> 1
+                both += counted & own[at] & own[at] >> 1
+            for code, count in enumerate(
+                (listed - low - high + both, low - both, high - both, both)
+            ):
+                counts[code, rows[snp], group] = count
+            counts[usual[snp], rows[snp], group] += sizes[group] - listed
 
 
 class ListedBlock(Block):

@@ -10,11 +10,12 @@ from typing import Any
 
 from llvmlite import ir
 
-from gwasbf.kernels.compiling import cgutils, extending, intrinsic, numba, processor_features
+from gwasbf.kernels.compiling import extending, intrinsic, numba, processor_features
 from gwasbf.kernels.intrinsics import (
     HAS_AVX512,
     as_vector,
     call_llvm,
+    emit_prefetch,
     inlined,
     load_vector,
     store_vector,
@@ -116,10 +117,4 @@ def shifted(builder: Any, start: Any, offset: Any) -> Any:
     return builder.gep(start, [offset])
 
 
-@inlined()
-def prefetch(builder: Any, start: Any, offset: Any) -> None:
-    """A hint to bring data into the second-level cache. Any address is safe."""
-    pointer, flag = builder.gep(start, [offset]), ir.IntType(32)
-    kind = ir.FunctionType(ir.VoidType(), [pointer.type, flag, flag, flag])
-    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    builder.call(function, [pointer, flag(0), flag(2), flag(1)])
+prefetch = inlined()(emit_prefetch)

@@ -60,12 +60,17 @@ def accumulate_listed(
 
 @kernel
 def _rows_times(rows: Floats, matrix: Floats, out: Floats) -> None:
+    whole = len(matrix) // 4 * 4
     for i in range(len(rows)):
         target = out[i]
-        for j in range(len(matrix)):
-            factor, source = rows[i, j], matrix[j]
+        for j in range(0, whole, 4):  # four rows for each store, in the order of one at a time
+            a, b, c, d = rows[i, j], rows[i, j + 1], rows[i, j + 2], rows[i, j + 3]
             for m in range(len(target)):
-                target[m] += factor * source[m]
+                total = target[m] + a * matrix[j, m] + b * matrix[j + 1, m]
+                target[m] = total + c * matrix[j + 2, m] + d * matrix[j + 3, m]
+        for j in range(whole, len(matrix)):
+            for m in range(len(target)):
+                target[m] += rows[i, j] * matrix[j, m]
 
 
 def rows_times(rows: Floats, matrix: Floats) -> Floats:

@@ -25,7 +25,7 @@ DOSAGES, LISTED_DOSAGES, ALL_DOSAGES, FLAGGED_DOSAGES, PHASED_DOSAGES = 0x60, 0x
 BROKEN = -1
 SPARE_BYTES = 16  # after the last record, which may be read but are not used
 
-_CODES = (NO_COPY, ONE_COPY, TWO_COPIES, NO_CALL)  # ours, by the file's
+_CODES = NO_COPY | ONE_COPY << 2 | TWO_COPIES << 4 | NO_CALL << 6  # ours, by the file's
 _COPIES = tuple(coding_values("additive").astype(np.float32))
 _MOSTLY_REFERENCE, _ALL_REFERENCE, _MOSTLY_ALT = 4, 5, 6
 _MOSTLY_HOMOZYGOUS = (_MOSTLY_REFERENCE, _MOSTLY_ALT)
@@ -42,6 +42,12 @@ class Records(NamedTuple):
     types: Bytes
     bases: Ints  # the record whose calls each one's are told from, or its own number
     n_samples: int
+
+
+@helper
+def _code(stored: Any) -> int:
+    """From its low two bits. To index a tuple would be a branch, and often mispredicted."""
+    return _CODES >> 2 * (np.int64(stored) & 3) & 3  # type: ignore[return-value]
 
 
 @helper
@@ -66,20 +72,30 @@ def _sample_list(
     n, groups = len(samples), -(-count // _GROUP)
     width = 1 + (n >= 1 << 8) + (n >= 1 << 16) + (n >= 1 << 24)
     codes = firsts + groups * (width + 1) - 1
-    at, sample = codes + has_codes * ((count + 3) // 4), 0
+    at = codes + has_codes * ((count + 3) // 4)
     if count > n or at > end:
         return BROKEN, 0, 0
-    for i in range(count):
-        if i % _GROUP:
-            step, at = _varint(data, at, end)
+    for group in range(groups):
+        sample: Any = 0
+        for byte in range(width):
+            sample += np.int64(data[firsts + group * width + byte]) << 8 * byte
+        samples[group * _GROUP] = sample
+        for i in range(group * _GROUP + 1, min(group * _GROUP + _GROUP, count)):
+            if at >= end:
+                return BROKEN, 0, 0
+            # Steps of one byte and of two are mixed at random, so they share a branch.
+            low, high = np.int64(data[np.uint64(at)]), np.int64(data[np.uint64(at + 1)])
+            step: Any = low & 127 | (high & -(low >> 7)) << 7
+            if step < 1 << 14:
+                at += 1 + (low >> 7)  # type: ignore[assignment]
+            else:
+                step, at = _varint(data, at, end)
+                if at == BROKEN:
+                    return BROKEN, 0, 0
             sample += step
-        else:
-            sample = 0
-            for byte in range(width):
-                sample += np.int64(data[firsts + i // _GROUP * width + byte]) << 8 * byte  # type: ignore[assignment]
-        if at == BROKEN or sample >= n:
+            samples[np.uint64(i)] = sample
+        if at > end or sample >= n:
             return BROKEN, 0, 0
-        samples[i] = sample
     return at, count, codes
 
 
@@ -87,8 +103,8 @@ def _sample_list(
 def _patch(data: Bytes, at: int, end: int, samples: Ints, calls: Bytes) -> int:
     at, count, codes = _sample_list(data, at, end, True, samples)
     for i in range(count):
-        code = _CODES[data[codes + (i >> 2)] >> 2 * (i & 3) & 3]
-        byte, shift = samples[i] >> 2, 2 * (samples[i] & 3)
+        code = _code(data[np.uint64(codes + (i >> 2))] >> 2 * (i & 3))
+        byte, shift = np.uint64(samples[i] >> 2), 2 * (samples[i] & 3)
         calls[byte] = calls[byte] & ~(3 << shift) | code << shift
     return at
 
@@ -99,7 +115,7 @@ def _two_kinds(data: Bytes, at: int, end: int, n: int, calls: Bytes) -> int:
     stop = at + 1 + (n + 7) // 8
     if stop > end or (data[at] >> 2) + (data[at] & 3) > 3:
         return BROKEN
-    low, high = _CODES[data[at] >> 2], _CODES[(data[at] >> 2) + (data[at] & 3)]
+    low, high = _code(data[at] >> 2), _code((data[at] >> 2) + (data[at] & 3))
     bits, eights = data[at + 1 : stop], calls.view(np.uint16)
     for i in range(len(bits)):
         spread = (np.uint32(bits[i]) | np.uint32(bits[i]) << 4) & 0x0F0F
@@ -123,7 +139,7 @@ def _own_calls(records: Records, number: int, samples: Ints, calls: Bytes) -> in
     if storage == TWO_KINDS:
         at = _two_kinds(data, at, end, n, calls)
     elif storage > UNLIKE_EARLIER:
-        calls[:] = 0x55 * (NO_COPY if storage == _ALL_REFERENCE else _CODES[storage & 3])
+        calls[:] = 0x55 * (NO_COPY if storage == _ALL_REFERENCE else _code(storage))
         if storage == _ALL_REFERENCE:
             return at
     else:
@@ -182,11 +198,14 @@ def _decode_lists(records: Records, wanted: Ints, out: SparseCalls, stops: Ints)
         if records.types[number] & STORAGE != _ALL_REFERENCE:
             at, count, codes = _sample_list(data, at, records.bounds[number + 1], True, listed)
         out.usual[snp] = TWO_COPIES if records.types[number] & STORAGE == _MOSTLY_ALT else NO_COPY
+        samples, ours, repeats = out.samples[first:], out.codes[first:], 0
         for i in range(count):
-            out.samples[first + i] = listed[i]
-            out.codes[first + i] = _CODES[data[codes + (i >> 2)] >> 2 * (i & 3) & 3]
-            at = BROKEN if i and listed[i] <= listed[i - 1] else at
-        stops[row] = at
+            samples[i] = listed[i]
+        for i in range(count):
+            ours[i] = _code(data[np.uint64(codes + (i >> 2))] >> 2 * (i & 3))
+        for i in range(count - 1):
+            repeats += listed[i + 1] <= listed[i]
+        stops[row] = BROKEN if repeats else at
 
 
 def decode_lists(records: Records, wanted: Ints, most: Ints, stops: Ints) -> SparseCalls:

@@ -11,17 +11,16 @@ import numpy as np
 from gwasbf.core.arrays import Floats, Ints
 from gwasbf.core.genotypes import Block
 from gwasbf.kernels import intrinsics as llvm
-from gwasbf.kernels.compiling import helper, kernel
-from gwasbf.kernels.intrinsics import HAS_AVX512, INDEX, LANES, PANEL, aligned_zeros, inlined
+from gwasbf.kernels.compiling import cgutils, helper, kernel
+from gwasbf.kernels.intrinsics import HAS_AVX512, INDEX, LANES, PANEL, SPAN, aligned_zeros, inlined
 from gwasbf.kernels.listed import LISTED_SHARE, ListedBlock, SparseCalls
-from gwasbf.kernels.logistic_lanes import address, prefetch
 from gwasbf.kernels.packed import byte_table
 from gwasbf.kernels.sparse import sparse_calls
 
 # As many variants as leave all their sums in registers.
 STRIP = 10 if HAS_AVX512 else 6
 TILE = 2048  # samples: a panel's tile stays in the second-level cache
-_AHEAD = 12  # listed samples whose rows are fetched early
+_AHEAD = 24  # listed samples whose rows are fetched early
 _PACKED_ROW = TILE // 4
 _DOSAGE_ROW = TILE + LANES  # off a power of two, or the strip's rows would share cache sets
 
@@ -32,10 +31,11 @@ def empty_panels(n_samples: int, n_columns: int) -> Floats:
 
 
 @inlined()
-def _add_strip(builder: Any, strip: Any, table: Any, columns: Any, sums: Any, steps: Any) -> None:
-    """sums[variant] += genotype × columns[sample], for `steps` groups of four samples.
+def _add_strip(builder: Any, strip: Any, table: Any, columns: Any, sums: Any, shape: Any) -> None:
+    """sums[variant] += genotype × columns[sample].
 
-    `strip` holds STRIP variants, as doubles or as bytes to look up in `table`.
+    `strip` holds STRIP variants, as doubles or as bytes to look up in `table`. `shape` has the
+    number of groups of four samples, and of the columns that are used.
     """
 
     def four_genotypes(variant: int, step: Any) -> Any:
@@ -46,16 +46,45 @@ def _add_strip(builder: Any, strip: Any, table: Any, columns: Any, sums: Any, st
         byte = builder.zext(llvm.load_item(builder, row, step), INDEX)
         return builder.gep(table, [builder.mul(byte, INDEX(4))])
 
-    starts = [INDEX(variant * PANEL) for variant in range(STRIP)]
-    for column, step, totals in llvm.panel_sums(builder, sums, starts, steps):
-        rows = builder.gep(columns, [builder.mul(step, INDEX(4 * PANEL))])
-        genotypes = [four_genotypes(variant, step) for variant in range(STRIP)]
-        for sample in range(4):
-            vectors = llvm.load_span(builder, rows, INDEX(sample * PANEL + column))
-            for four, variables in zip(genotypes, totals, strict=True):
-                genotype = llvm.load_item(builder, four, INDEX(sample))
-                for total, vector in zip(variables, vectors, strict=True):
-                    llvm.add_product(builder, total, genotype, vector)
+    def add(variants: range, width: int) -> None:
+        starts = [INDEX(variant * PANEL) for variant in variants]
+        for load, step, totals in llvm.panel_sums(builder, sums, starts, steps, width):
+            rows = builder.gep(columns, [builder.mul(step, INDEX(4 * PANEL))])
+            genotypes = [four_genotypes(variant, step) for variant in variants]
+            for sample in range(4):
+                vectors = load(builder.gep(rows, [INDEX(sample * PANEL)]))
+                for four, variables in zip(genotypes, totals, strict=True):
+                    genotype = llvm.load_item(builder, four, INDEX(sample))
+                    for total, vector in zip(variables, vectors, strict=True):
+                        llvm.add_product(builder, total, genotype, vector)
+
+    steps, used = cgutils.unpack_tuple(builder, shape)
+    for width in llvm.each_width(builder, used):
+        together = STRIP // 2 if SPAN < width < PANEL else STRIP  # as the registers allow
+        for first in range(0, STRIP, together):
+            add(range(first, first + together), width)
+
+
+@inlined()
+def _add_listed(
+    builder: Any, sums: Any, columns: Any, samples: Any, codes: Any, excess: Any, shape: Any
+) -> None:
+    """sums += excess[code] × columns[sample]. `shape`: the calls to add, and the last there is."""
+    count, last = cgutils.unpack_tuple(builder, shape)
+
+    def row_of(at: Any) -> Any:
+        return builder.gep(
+            columns, [builder.mul(llvm.load_item(builder, samples, at), INDEX(PANEL))]
+        )
+
+    for load, at, (totals,) in llvm.panel_sums(builder, sums, [INDEX(0)], count, PANEL, PANEL):
+        ahead = builder.add(at, INDEX(_AHEAD))
+        coming = row_of(builder.select(builder.icmp_signed("<", ahead, last), ahead, last))
+        for line in range(0, PANEL, LANES):
+            llvm.emit_prefetch(builder, coming, INDEX(line))
+        code = builder.zext(llvm.load_item(builder, codes, at), INDEX)
+        for total, vector in zip(totals, load(row_of(at)), strict=True):
+            llvm.add_product(builder, total, llvm.load_item(builder, excess, code), vector)
 
 
 @helper
@@ -67,65 +96,69 @@ def _copy_known(source: np.ndarray, target: np.ndarray) -> None:
 
 @kernel
 def _multiply(
-    data: np.ndarray, rows: Ints, strip: np.ndarray, table: Floats, panels: Floats, sums: Floats
+    data: np.ndarray,
+    rows: Ints,
+    strip: np.ndarray,
+    table: Floats,
+    panels: Floats,
+    used: int,
+    sums: Floats,
 ) -> None:
     per_item = 4 if data.itemsize == 1 else 1
     for start in range(0, panels.shape[1], TILE):
         stop = min(start + TILE, panels.shape[1])
         for panel in range(len(panels)):
-            tile = panels[panel, start:]
+            tile, shape = panels[panel, start:], ((stop - start) // 4, used - panel * PANEL)
             for first in range(0, len(rows), STRIP):
                 for v in range(min(STRIP, len(rows) - first)):
                     row = data[rows[first + v]]
                     _copy_known(row[start // per_item : stop // per_item], strip[v])
-                _add_strip(strip, table, tile, sums[panel, first:], (stop - start) // 4)
+                _add_strip(strip, table, tile, sums[panel, first:], shape)
 
 
 @kernel
 def _multiply_listed(calls: SparseCalls, values: Floats, panels: Floats, out: Floats) -> None:
+    """`values[usual, code]` is a call's excess over the usual one."""
     rows, usual, starts, samples, codes = calls
     for panel in range(len(panels)):
         columns = panels[panel]
         for snp in range(len(rows)):
-            sums, base = out[rows[snp], panel * PANEL :], values[usual[snp]]
-            for at in range(starts[snp], starts[snp + 1]):
-                coming = address(columns, samples[min(at + _AHEAD, len(samples) - 1)] * PANEL)
-                prefetch(coming, 0)
-                prefetch(coming, LANES)
-                excess, row = values[codes[at]] - base, columns[samples[at]]
-                for column in range(PANEL):
-                    sums[column] += excess * row[column]
+            sums, at = out[rows[snp], panel * PANEL :], starts[snp]
+            shape = starts[snp + 1] - at, len(samples) - 1 - at
+            _add_listed(sums, columns, samples[at:], codes[at:], values[usual[snp]], shape)
 
 
-def _dense_products(block: Block, rows: Ints, values: Floats, panels: Floats) -> Floats:
+def _dense_products(block: Block, rows: Ints, values: Floats, panels: Floats, used: int) -> Floats:
     sums = np.zeros((len(panels), STRIP * -(-len(rows) // STRIP), PANEL))
     width, kind = (_PACKED_ROW, np.uint8) if block.is_packed else (_DOSAGE_ROW, np.float64)
-    _multiply(block.data, rows, np.zeros((STRIP, width), kind), byte_table(values), panels, sums)
+    _multiply(
+        block.data, rows, np.zeros((STRIP, width), kind), byte_table(values), panels, used, sums
+    )
     return sums[:, : len(rows)].transpose(1, 0, 2).reshape(len(rows), len(panels) * PANEL)
 
 
-def products(block: Block, values: Floats, panels: Floats) -> Floats:
+def products(block: Block, values: Floats, panels: Floats, used: int | None = None) -> Floats:
     """Variants × columns: each variant's product with each column of the panels.
 
     `values` gives the number for each packed code. A missing call or dosage counts as 0.
-    A rare variant costs only what its carriers need.
+    A rare variant costs only what its carriers need. Columns from `used` on must be zeros.
     """
-    values = np.nan_to_num(values)
+    values, used = np.nan_to_num(values), int(used or len(panels) * PANEL)
     if isinstance(block, ListedBlock):
         listed, common, of_common = (
             block.listed,
             block.rest_rows,
-            products(block.rest, values, panels),
+            products(block.rest, values, panels, used),
         )
     else:
         listed = sparse_calls(block, LISTED_SHARE)
         common = np.delete(np.arange(len(block)), listed.rows)
-        of_common = _dense_products(block, common, values, panels)
+        of_common = _dense_products(block, common, values, panels, used)
     if not len(listed.rows):
         return of_common
     found = np.zeros((len(block), len(panels) * PANEL))
     found[common] = of_common
-    _multiply_listed(listed, values, panels, found)
+    _multiply_listed(listed, values - values[:, None], panels, found)
     if (bases := values[listed.usual]).any():
         found[listed.rows] += np.outer(bases, panels.sum(axis=1))
     return found

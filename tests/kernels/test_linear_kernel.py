@@ -6,12 +6,13 @@ from hypothesis import strategies as st
 from scipy.special import gammaln
 from support import random_calls, write_plink
 
-from gwasbf.core.genotypes import NO_COPY, ONE_COPY, TWO_COPIES, Block, empty_calls
+from gwasbf.core.genotypes import NO_COPY, ONE_COPY, TWO_COPIES, Block, coding_values, empty_calls
 from gwasbf.kernels.counts import SampleGroups
 from gwasbf.kernels.hardy_weinberg import hardy_weinberg_p
 from gwasbf.kernels.least_squares import Regression, sums_of_variant
 from gwasbf.kernels.linear import LinearKernel
 from gwasbf.kernels.packed import SampleChoice, block_of, dense, hard_calls
+from gwasbf.kernels.products import empty_panels, products
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -90,3 +91,16 @@ def test_hardy_weinberg_equals_the_full_sum(counts):
     codes = np.zeros((4, 1), np.int64)
     codes[[NO_COPY, ONE_COPY, TWO_COPIES], 0] = counts
     assert hardy_weinberg_p(codes)[0] == pytest.approx(expected, rel=1e-9, abs=0)
+
+
+@pytest.mark.parametrize("used", [1, 8, 9, 12, 13, 16, 17, 27, 32])
+def test_products_are_the_same_bits_however_many_columns_are_skipped(used):
+    rng, n = np.random.default_rng(used), 2100
+    calls = rng.binomial(2, rng.choice([0.002, 0.3, 0.998], (13, 1)), (13, n)).astype(float)
+    panels, columns = empty_panels(n, used), rng.normal(size=(n, used))
+    for column, values in enumerate(columns.T):
+        panels[column // 16, :n, column % 16] = values
+    for x in (calls, calls / 4):
+        arguments = block_of(x), coding_values("additive"), panels
+        np.testing.assert_array_equal(products(*arguments, used), products(*arguments))
+        np.testing.assert_allclose(products(*arguments, used)[:, :used], x @ columns, atol=1e-9)

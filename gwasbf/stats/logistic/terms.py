@@ -12,7 +12,6 @@ from gwasbf.kernels.logistic_sparse import ListedDesign, accumulate_listed
 from gwasbf.stats.logistic.covariates import CovariateFit
 from gwasbf.stats.logistic.expansion import Expansion
 from gwasbf.stats.logistic.fits import Passes
-from gwasbf.stats.logistic.newton import times
 
 
 class DenseTerms:
@@ -96,13 +95,13 @@ class SparseTerms:
 
         def unfolded(vectors: Floats) -> Floats:
             vectors = np.ascontiguousarray(vectors)
-            shares = (vectors[:, :, None] * stand_ins[:, None]).sum(axis=3)
+            shares = vectors @ stand_ins.transpose(0, 2, 1)
             return np.concatenate([vectors, shares], axis=2)
 
         covariance = None
         if whiteners is not None:
-            root = np.ascontiguousarray(folded(whiteners).transpose(0, 2, 1))
-            covariance = np.stack([times(root, root[:, row]) for row in range(k)], axis=1)
+            root = folded(whiteners)
+            covariance = root.transpose(0, 2, 1) @ root
         (value, gradient, matrix), beyond = expansion.at(folded(points[:, None])[:, 0], covariance)
         matrix = unfolded(unfolded(matrix).transpose(0, 2, 1))
         return Sums(value, unfolded(gradient[:, None])[:, 0], matrix), beyond
