@@ -13,6 +13,12 @@ settings.load_profile("seeded")
 GEMMA_EXAMPLES = Path("/usr/share/doc/gemma/example")
 
 
+@pytest.fixture
+def one_thread(monkeypatch):
+    """By default. Beside another test process, two BLAS threads mostly wait for each other."""
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
+
+
 @pytest.fixture(scope="session")
 def public_data():
     """The folder with maize, mouse_do, regenie and susie_n3."""

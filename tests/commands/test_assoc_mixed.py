@@ -16,6 +16,8 @@ from support import sample_ids, write_plink
 import gwasbf
 from gwasbf.models.lmm import exact_fit as mixed_model
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 CHROM = np.repeat(["1", "2", "3"], [110, 50, 40])
 NUMBERS = ["n", "beta", "se", "lrt", "neg_log10_p", "log10_bf", "pve", "sxx", "h2"]
 

@@ -13,6 +13,8 @@ import gwasbf
 from gwasbf import GwasbfError
 from gwasbf.figures.genome_axis import GenomeAxis
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 ROMAN = ["I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII"]
 FEW = autosomes(3)
 

@@ -9,6 +9,8 @@ from support import run_cli, write_plink
 
 import gwasbf
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 N, GENES, SIZE = 600, 6, 12
 LABELS = np.tile(["LoF", "missense", "silent"], GENES * SIZE // 3)
 NUMBERS = ["n_snps", "neg_log10_p", "log10_bf"]

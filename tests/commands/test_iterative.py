@@ -25,6 +25,8 @@ from gwasbf.stats import gram
 from gwasbf.study import genotypes
 from gwasbf.study.cohort import load_cohort
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 SAMPLES = Path(__file__).parents[1] / "samples"
 ITERATIVE = {"model": "lmm", "solver": "iterative"}
 N, N_SNPS = 400, 900

@@ -9,6 +9,8 @@ from support import random_calls, run_cli, sample_ids, write_plink
 import gwasbf
 from gwasbf.stats import gram, joint_reml
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 NUMBERS = ["h2", "se", "ci_low", "ci_high", "vg", "ve", "lrt"]
 
 

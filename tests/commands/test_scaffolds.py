@@ -17,6 +17,8 @@ from gwasbf.commands import assoc
 from gwasbf.grm import scaffolds
 from gwasbf.models import null as null_model
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 SAMPLES = Path(__file__).parents[1] / "samples"
 N, KEPT = 160, slice(9, None)
 # Two large chromosomes, 46 scaffolds of 1 to 20 SNPs, and one that is X-linked.

@@ -9,6 +9,8 @@ from support import run_peer, write_plink
 
 import gwasbf
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 
 def write_table(path, bfile, **columns):
     ids = pd.read_csv(f"{bfile}.fam", sep=r"\s+", header=None, dtype=str)

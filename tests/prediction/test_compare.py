@@ -10,6 +10,8 @@ import gwasbf
 from gwasbf import GwasbfError
 from gwasbf.stats.regression.evidence import _log_integral
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 
 def dense_log_evidence(kernels, w, y, nodes=24):
     """Gauss–Legendre over the simplex of shares, broken off a stick, with σ² in closed form."""

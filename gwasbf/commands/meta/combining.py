@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from gwasbf.core.arrays import Bools, Floats, Ints
+from gwasbf.stats.iterative.krylov import dots
 from gwasbf.stats.meta.overlap import Overlap, steadied
-from gwasbf.stats.meta.pooling import Noise, Pooled, dots, log10_bayes_factor
+from gwasbf.stats.meta.pooling import Noise, Pooled, log10_bayes_factor
 from gwasbf.stats.meta.scores import Table, own_deviates, pool_scores
 
 Block = Mapping[str, Floats]

@@ -10,7 +10,8 @@ from gwasbf.core.arrays import Floats, Ints
 from gwasbf.results.columns import META, VARIANT, schema_of
 from gwasbf.results.tables import whole_numbers
 from gwasbf.stats.bayes_factors import posterior_probability
-from gwasbf.stats.meta.pooling import dots, i_squared
+from gwasbf.stats.iterative.krylov import dots
+from gwasbf.stats.meta.pooling import i_squared
 from gwasbf.stats.tails import LN_10, chi2_neg_log10_p, chi2_tails
 
 

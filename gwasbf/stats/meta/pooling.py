@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gwasbf.core.arrays import Floats
+from gwasbf.stats.iterative.krylov import dots
 from gwasbf.stats.tails import LN_10
 
 # The correlation between a SNP's effects in two scans, with its prior weight.
@@ -43,10 +44,6 @@ class Noise:
     def precisions(self) -> Floats | float:
         """The diagonal of R⁻¹."""
         return 1.0 if self.axes is None else self.axes**2 @ (1 / self.values)
-
-
-def dots(a: Floats, b: Floats) -> Floats:
-    return np.einsum("ij,ij->j", a, b)
 
 
 @dataclass(frozen=True)
