@@ -14,7 +14,6 @@ from threadpoolctl import threadpool_limits
 from gwasbf.core.arrays import Floats, Ints
 from gwasbf.core.log import log
 from gwasbf.core.progress import Progress
-from gwasbf.grm.loco import LocoSolver
 from gwasbf.grm.mixture import MOST_SWEEPS, PROBES, MixtureEngine, mixture_bytes
 from gwasbf.kernels.least_squares import residualize
 from gwasbf.prediction.features import columns_of
@@ -48,7 +47,7 @@ class MixtureTraining:
             with np.errstate(invalid="ignore"):  # a SNP that a fold lacks has an infinite scale
                 engine = MixtureEngine(self._matrix, self._basis, seed, weights)
         (self.fit,) = engine.fit(self._y[:, None])
-        self._averaged = None
+        self._solver, self._averaged = engine.solver, None
         with threadpool_limits(1):
             if weights is None:
                 self._averaged = averaged_over_proxies(engine, self._y, self.fit, seed)
@@ -90,9 +89,9 @@ class MixtureTraining:
         noise = np.sqrt(self._noise) * rng.standard_normal((matrix.n, DRAWS))
         matrix.label = "Drawing from the posterior"
         traits = residualize(weights * matrix.combine(effects) + noise, self._basis)
-        solver = LocoSolver(matrix, self._basis, np.zeros(len(sds), np.int64), 0, weights[:, 0])
         each = np.full(DRAWS, WHOLE), np.full(DRAWS, fit.h2)
-        for snps, scores in matrix.scores(weights * solver.solve(traits, *each, DRAW_TOLERANCE)):
+        solved = self._solver.solve(traits, *each, DRAW_TOLERANCE)
+        for snps, scores in matrix.scores(weights * solved):
             effects[snps] -= small * scores
         fixed = -np.linalg.solve(self._triangle, self._basis.T @ noise + on_basis.T @ effects)
         return np.concatenate([fixed, effects], dtype=np.float32)
