@@ -2161,6 +2161,7 @@ def fit(
     loss: Literal['squared', 'huber', 'logistic'] | None = None,
     q: float | None = None,
     l1_ratio: float | None = None,
+    kinship: StrPath | DataFrame | None = None,
     kernel: str | Sequence[str] | None = None,
     variances: str | float | Sequence[float] | None = None,
     penalty: str | float | Sequence[float] | None = None,
@@ -2277,6 +2278,9 @@ def fit(
         The bridge penalty's power, above 0 and up to 2.
     l1_ratio : float
         The lasso's share of the elastic net's penalty. [default: 0.5]
+    kinship : StrPath | DataFrame
+        A relationship matrix in place of SNPs, such as a pedigree's, as `assoc` takes it. The
+        model then predicts every sample in it, with or without a record.
     kernel : str | Sequence[str]
         Any of additive, dominance, epistasis, gaussian. [default: additive]
     variances : str | float | Sequence[float]
@@ -4292,7 +4296,8 @@ def predict(
     """Predict samples from a model that `fit` made, or apply a polygenic score.
 
     Each row has the prediction, its SD and 95% interval, and the genetic value (the breeding
-    value) with its own SD. With `weights` it has the score alone.
+    value) with its own SD and reliability. With `weights` it has the score alone. The model of
+    a kinship needs no genotypes: it predicts the kinship's samples.
 
     Parameters
     ----------
@@ -4439,7 +4444,8 @@ def predict(
     """Predict samples from a model that `fit` made, or apply a polygenic score.
 
     Each row has the prediction, its SD and 95% interval, and the genetic value (the breeding
-    value) with its own SD. With `weights` it has the score alone.
+    value) with its own SD and reliability. With `weights` it has the score alone. The model of
+    a kinship needs no genotypes: it predicts the kinship's samples.
 
     Parameters
     ----------

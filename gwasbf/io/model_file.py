@@ -17,7 +17,7 @@ from gwasbf.core.version import __version__
 from gwasbf.io.archive import Archive, ArchiveFormat, write_archive
 from gwasbf.io.input_stamps import watch
 
-FORMAT = ArchiveFormat("gwasbf-model", 3, "a gwasbf model", "give the file that `fit --out` wrote")
+FORMAT = ArchiveFormat("gwasbf-model", 4, "a gwasbf model", "give the file that `fit --out` wrote")
 SMALL = 2**20  # bytes. Smaller arrays share a member, or a model of many traits has thousands.
 Root = TypeVar("Root")
 
@@ -65,10 +65,12 @@ def _encode(value: Any, members: _Members, tags: Mapping[type, str]) -> Any:
     return value
 
 
-def write_model(file: Path | BinaryIO, model: Any, tags: Mapping[type, str]) -> None:
+def write_model(
+    file: Path | BinaryIO, model: Any, tags: Mapping[type, str], version: int = FORMAT.version
+) -> None:
     members = _Members()
     header = {"version": __version__, "model": _encode(model, members, tags)}
-    write_archive(file, FORMAT, header, members)
+    write_archive(file, dataclasses.replace(FORMAT, version=version), header, members)
 
 
 def _decode(archive: Archive, records: dict[str, type]) -> Any:

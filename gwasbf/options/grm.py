@@ -19,9 +19,8 @@ from gwasbf.options.kinds import (
 from gwasbf.options.study import VARIANT_QC
 
 EXACT, ITERATIVE = "exact", "iterative"
-KINSHIP_IS_EXACT = {
-    "--kinship": "it works from SNPs, not from a matrix; give them with --kinship-bfile"
-}
+MATRIX_IS_EXACT = {"--kinship": "it works from SNPs, not from a matrix"}
+KINSHIP_IS_EXACT = {"--kinship": MATRIX_IS_EXACT["--kinship"] + "; give them with --kinship-bfile"}
 CODING = {  # whose products each kernel starts from
     "additive": "additive",
     "dominance": "dominance",

@@ -90,14 +90,9 @@ def uncentred(kernel: Kernel, products: Floats) -> Floats:
     return matrix
 
 
-def _dual_posterior(
-    prior: Prior,
-    data: SampleData,
-    y: Floats,
-    matrices: Iterator[Floats],
-    kernels: dict[str, Kernel],
-) -> DualPosterior:
-    total = np.diag(np.full(data.n, prior.noise))
+def covariance_factor(prior: Prior, n: int, matrices: Iterator[Floats]) -> Floats:
+    """Cholesky's lower factor of Cov(y), from each term's kernel."""
+    total = np.diag(np.full(n, prior.noise))
     for variance, matrix in zip(prior.variances.values(), matrices, strict=True):
         linalg.blas.daxpy(matrix.ravel(), total.ravel(), a=variance)
     lower, failed = lapack.dpotrf(total.T, lower=1, overwrite_a=1)
@@ -105,11 +100,23 @@ def _dual_posterior(
         raise GwasbfError(
             "the noise variance is too small beside the others; raise it in --variances"
         )
+    return lower
+
+
+def _dual_posterior(
+    prior: Prior,
+    data: SampleData,
+    y: Floats,
+    matrices: Iterator[Floats],
+    kernels: dict[str, Kernel],
+) -> DualPosterior:
+    lower = covariance_factor(prior, data.n, matrices)
     return DualPosterior(prior, data, y, lapack.dtrttp(lower, uplo="L")[0], kernels)
 
 
 def warn_of_weak_h2(training: TrainingSet, standard_errors: float) -> None:
-    if not training.is_fold and training.study.features is not None and 0 < standard_errors < 2:
+    genetic = training.study.features is not None or training.study.kinship is not None
+    if genetic and not training.is_fold and 0 < standard_errors < 2:
         log.warning(
             f"{training.trait.name}: h² is within two standard errors of 0, but the fit takes it "
             "as known, so `genetic_sd` and the effects' `sd` may be far too small. Give "

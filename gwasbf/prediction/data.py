@@ -76,6 +76,20 @@ class SampleData:
         return SampleData(n, calls, covariates, self.levels)
 
 
+@dataclass(frozen=True)
+class ListedData(SampleData):
+    """For the model of a supplied kinship, which knows a sample by its place in that matrix."""
+
+    positions: Ints
+
+    @classmethod
+    def of(cls, data: SampleData, positions: Ints) -> "ListedData":
+        return cls(data.n, None, data.covariates, data.levels, positions)
+
+    def take(self, rows: Ints) -> "ListedData":
+        return self.of(super().take(rows), self.positions[rows])
+
+
 def _no_calls(n_snps: int, n: int, dosages: bool, machine: Machine) -> np.ndarray:
     if dosages:  # 16 times the size of calls, so they wait in a temporary file
         with writing_temporary(), tempfile.TemporaryFile() as file:

@@ -1,18 +1,26 @@
 """--effects: a fitted model's effect per allele, which makes a polygenic score file."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from gwasbf.core.errors import UsageError
-from gwasbf.prediction.model import MixturePosterior, PenalisedWeights, PredictionModel, TraitModel
+from gwasbf.prediction.model import (
+    KINSHIP,
+    MixturePosterior,
+    PenalisedWeights,
+    PredictionModel,
+    TraitModel,
+)
 from gwasbf.prediction.predictors import predictor_of
 from gwasbf.results.tables import table_of
 
 
-def refuse_effects(terms: Iterable[str], has_snps: bool, asker: str = "--effects") -> None:
+def refuse_effects(terms: Collection[str], has_snps: bool, asker: str = "--effects") -> None:
+    if KINSHIP in terms:
+        raise UsageError(f"{asker} needs SNPs, and the model of a supplied kinship has none")
     if has_snps and list(terms) != ["additive"]:
         raise UsageError(
             f"{asker} needs the additive kernel alone: the others have no effect per allele"

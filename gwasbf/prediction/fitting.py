@@ -16,9 +16,11 @@ from gwasbf.options.penalties import Method
 from gwasbf.parallel.machine import Machine
 from gwasbf.prediction import bayes
 from gwasbf.prediction.iterative import IterativeBayesFit
+from gwasbf.prediction.kinship_blup import kinship_h2, kinship_posterior
 from gwasbf.prediction.mixture import MixtureTraining, calibrated, mixture_held_out
 from gwasbf.prediction.model import (
     ExactPosterior,
+    KinshipPosterior,
     MonteCarloPosterior,
     PenalisedWeights,
     Posterior,
@@ -44,6 +46,8 @@ def _posterior(
     training: TrainingSet, terms: Sequence[str], variances: Sequence[float], seed: int | None
 ) -> Posterior:
     """By the iterative solver if there is a `seed`, and else by the exact one."""
+    if training.study.kinship is not None:
+        return kinship_posterior(training, variances)
     if seed is not None:
         return IterativeBayesFit(training, seed).posterior(variances)
     try:
@@ -146,6 +150,9 @@ def fit_bayes(
         "n_features": bayes.n_features(fitted.prior.sources),
     }
     summary |= _variance_columns(fitted.prior)
+    if isinstance(fitted, KinshipPosterior):
+        del summary["n_features"]
+        summary["h2"] = kinship_h2(training, fitted.prior)
     if isinstance(fitted, MonteCarloPosterior):
         summary |= {"mc_se": fitted.mc_se, "note": "approximate"}
     if terms and not variances and summary["vg"] == 0:

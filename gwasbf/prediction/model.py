@@ -15,6 +15,9 @@ from gwasbf.prediction.data import SampleData, Snps
 from gwasbf.prediction.features import FeatureSet
 from gwasbf.prediction.population import Population
 from gwasbf.stats.kernel_maps import Kernel
+from gwasbf.stats.regression.posterior import GeneticValues
+
+KINSHIP = "kinship"  # the term of a supplied matrix
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,22 @@ class MixturePosterior:
 
 
 @dataclass(frozen=True)
+class KinshipPosterior:
+    """The breeding values of all the samples of a supplied kinship. From version 4."""
+
+    prior: Prior
+    iid: Texts
+    fid: Texts | None
+    sid: Texts | None
+    prior_variances: Floats  # of each breeding value
+    values: GeneticValues
+
+    @property
+    def samples(self) -> Samples:
+        return Samples.named("the model's kinship", self.iid, self.fid, self.sid)
+
+
+@dataclass(frozen=True)
 class PenalisedWeights:
     """A penalised fit."""
 
@@ -92,7 +111,7 @@ class PenalisedWeights:
 
 
 ExactPosterior = PrimalPosterior | DualPosterior
-Posterior = ExactPosterior | MonteCarloPosterior | MixturePosterior
+Posterior = ExactPosterior | MonteCarloPosterior | MixturePosterior | KinshipPosterior
 
 
 @dataclass(frozen=True)
@@ -148,6 +167,22 @@ class PredictionModel:
     traits: list[TraitModel]
 
     @property
+    def kinship_samples(self) -> Samples | None:
+        """For the model of a supplied kinship: the only samples that it can predict."""
+        fitted = self.traits[0].fitted
+        return fitted.samples if isinstance(fitted, KinshipPosterior) else None
+
+    @property
+    def is_genetic(self) -> bool:
+        """Whether it gives genetic values, as a curve does not."""
+        return self.snps is not None or self.kinship_samples is not None
+
+    @property
+    def format_version(self) -> int:
+        """The oldest that holds it, so that older programs can read what they are able to use."""
+        return 3 if self.kinship_samples is None else 4
+
+    @property
     def holds_individuals(self) -> bool:
         return any(isinstance(trait.fitted, DualPosterior) for trait in self.traits)
 
@@ -160,6 +195,7 @@ class Prediction:
     variance: Floats
     genetic: Floats  # the genetic value: for an additive model, the breeding value
     genetic_variance: Floats
+    reliability: Floats  # of the genetic value
     width: float  # the 95% interval's half-width, in SDs
 
     @property
@@ -176,6 +212,8 @@ TAGS: dict[type, str] = {
     DualPosterior: "Examples",
     MonteCarloPosterior: "Simulated",
     MixturePosterior: "Mixture",
+    KinshipPosterior: "Relatives",
+    GeneticValues: "GeneticValues",
     PenalisedWeights: "Weights",
     Population: "Population",
     CovariateCoding: "Coding",

@@ -1,7 +1,7 @@
 """From a fitted model: new samples' predictions and breeding values, and each SNP's effect."""
 
 from abc import ABC, abstractmethod
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -12,10 +12,11 @@ from gwasbf.core.errors import UsageError
 from gwasbf.grm.kernels import cross_products
 from gwasbf.prediction.bayes import designs, is_linear, source_name, uncentred
 from gwasbf.prediction.coding import CovariateCoding
-from gwasbf.prediction.data import SampleData
+from gwasbf.prediction.data import ListedData, SampleData
 from gwasbf.prediction.features import block_rows, columns_of
 from gwasbf.prediction.model import (
     DualPosterior,
+    KinshipPosterior,
     MixturePosterior,
     MonteCarloPosterior,
     PenalisedWeights,
@@ -28,6 +29,28 @@ from gwasbf.stats.regression.folds import LEVEL, NORMAL_WIDTH
 from gwasbf.stats.regression.posterior import Belief, KernelPosterior, WeightPosterior, draw_jointly
 
 SAMPLES_AT_ONCE = 2000
+
+
+@dataclass(frozen=True)
+class Beliefs:
+    """A Bayesian model's, about some samples."""
+
+    total: Belief  # the expected trait
+    genetic: Belief  # its genetic part
+    prior_variance: Floats  # of that part, before any record was seen
+
+    def prediction(self, noise: float, lost: Floats | float = 0.0) -> Prediction:
+        """`lost` is genetic variance that the model cannot see, before or after the records.
+
+        The reliability is 1 − PEV/Var(g), with the prediction error variance PEV (Henderson 1975).
+        """
+        variance = np.maximum(self.total.variance, 0) + noise + lost
+        error, prior = np.maximum(self.genetic.variance, 0) + lost, self.prior_variance + lost
+        unexplained = np.divide(error, prior, out=np.full(len(error), np.nan), where=prior > 0)
+        reliability = np.maximum(1 - unexplained, 0)
+        return Prediction(
+            self.total.mean, variance, self.genetic.mean, error, reliability, NORMAL_WIDTH
+        )
 
 
 class Predictor(ABC):
@@ -61,7 +84,7 @@ class PenalisedPredictor(Predictor):
             mean = special.expit(weights.link[0] + weights.link[1] * mean)
             lost = lost * (weights.link[1] * mean * (1 - mean)) ** 2
         unknown = np.full(data.n, np.nan)
-        return Prediction(mean, weights.spread**2 + lost, genetic, unknown, weights.width)
+        return Prediction(mean, weights.spread**2 + lost, genetic, unknown, unknown, weights.width)
 
     def effects(self) -> Belief:
         return Belief(self.weights.effects, np.full(len(self.weights.effects), np.nan))
@@ -75,8 +98,7 @@ class BayesPredictor(Predictor):
         self.prior, self.coding = fitted.prior, coding
 
     @abstractmethod
-    def _beliefs(self, data: SampleData) -> list[Belief]:
-        """About the expected trait, and about its genetic part."""
+    def _beliefs(self, data: SampleData) -> Beliefs: ...
 
     @abstractmethod
     def _draw(
@@ -94,10 +116,7 @@ class BayesPredictor(Predictor):
         return lost
 
     def predict(self, data: SampleData, gaps: Floats | None = None) -> Prediction:
-        (total, genetic), lost = self._beliefs(data), self._lost(data, gaps)
-        variance = np.maximum(total.variance, 0) + self.prior.noise + lost
-        genetic_variance = np.maximum(genetic.variance, 0) + lost
-        return Prediction(total.mean, variance, genetic.mean, genetic_variance, NORMAL_WIDTH)
+        return self._beliefs(data).prediction(self.prior.noise, self._lost(data, gaps))
 
     def draws(
         self, data: SampleData, gaps: Floats | None, of: str, count: int, rng: np.random.Generator
@@ -121,15 +140,16 @@ class PrimalPredictor(BayesPredictor):
         self.fixed = self.posterior.mean[: self.k].copy()
         self.fixed[0] += fitted.offset / coding.turn[0, 0]
 
-    def _beliefs(self, data: SampleData) -> list[Belief]:
-        total, genetic = np.empty((2, 2, data.n))
+    def _beliefs(self, data: SampleData) -> Beliefs:
+        (total, genetic), prior = np.empty((2, 2, data.n)), np.empty(data.n)
         for run, design in designs(self.prior.sources, self.coding, data):
             belief = self.posterior.about(design)
             total[:, run] = belief.mean + self.fitted.offset, belief.variance
             design[: self.k] = 0
             belief = self.posterior.about(design)
             genetic[:, run] = belief.mean, belief.variance
-        return [Belief(*total), Belief(*genetic)]
+            prior[run] = np.einsum("i,ij,ij->j", self.posterior.units**2, design, design)
+        return Beliefs(Belief(*total), Belief(*genetic), prior)
 
     def _draw(
         self, data: SampleData, genetic: bool, count: int, rng: np.random.Generator
@@ -186,13 +206,14 @@ class DualPredictor(BayesPredictor):
                 among_new += variance * among
         return between, among_new
 
-    def _beliefs(self, data: SampleData) -> list[Belief]:
-        found = np.empty((2, 2, data.n))
+    def _beliefs(self, data: SampleData) -> Beliefs:
+        found, prior = np.empty((2, 2, data.n)), np.empty(data.n)
         for run, part in data.in_runs(SAMPLES_AT_ONCE):
             design = self.coding.design(part)
-            beliefs = self.posterior.about(*self._covariances(part, False), design, 0 * design)
+            between, prior[run] = self._covariances(part, False)
+            beliefs = self.posterior.about(between, prior[run], design, 0 * design)
             found[:, :, run] = [(each.mean, each.variance) for each in beliefs]
-        return [Belief(*each) for each in found]
+        return Beliefs(Belief(*found[0]), Belief(*found[1]), prior)
 
     def _draw(
         self, data: SampleData, genetic: bool, count: int, rng: np.random.Generator
@@ -235,11 +256,12 @@ class DrawnPredictor(BayesPredictor):
         self.source = self.prior.sources["additive"]
 
     @abstractmethod
-    def _genetic(self, data: SampleData) -> tuple[Floats, Floats, Floats | float]:
-        """The genetic values, their errors in each draw, and the correction to those' variance."""
+    def _genetic(self, data: SampleData) -> tuple[Floats, Floats, Floats | float, Floats]:
+        """The genetic values, their errors in each draw, the correction to those' variance, and
+        the values' prior variances."""
 
     def _sums(self, data: SampleData, *others: Floats) -> tuple[Floats, Floats]:
-        """The features times the effects, their errors and any `others`; and their squares."""
+        """The features times the effects, their errors and any `others`; and prior variances."""
         fitted, size = self.fitted, block_rows(data.n)
         parts = fitted.effects[:, None], fitted.errors[self.k :], *others
         weights = np.concatenate(parts, axis=1, dtype=np.float32)
@@ -247,15 +269,16 @@ class DrawnPredictor(BayesPredictor):
         for number, block in enumerate(self.source.blocks(data, size, np.float32)):
             sums += block.T @ weights[number * size : (number + 1) * size]
             squares += np.einsum("ij,ij->j", block, block)
-        return sums, squares
+        return sums, self.prior.effect_variance("additive") * squares
 
-    def _beliefs(self, data: SampleData) -> list[Belief]:
-        (genetic, errors, correction), design = self._genetic(data), self.coding.design(data)
+    def _beliefs(self, data: SampleData) -> Beliefs:
+        (genetic, errors, correction, prior), design = self._genetic(data), self.coding.design(data)
         total = errors + design @ self.fitted.errors[: self.k]
-        return [
+        return Beliefs(
             Belief(design @ self.fixed + genetic, correction * (total**2).mean(axis=1)),
             Belief(genetic, correction * (errors**2).mean(axis=1)),
-        ]
+            prior,
+        )
 
     def _draw(
         self, data: SampleData, genetic: bool, count: int, rng: np.random.Generator
@@ -264,7 +287,7 @@ class DrawnPredictor(BayesPredictor):
             raise UsageError(
                 f"--draws {count}: this fit holds {most} draws; ask for no more{self.more_draws}"
             )
-        (mean, errors, _), design = self._genetic(data), self.coding.design(data) * (not genetic)
+        (mean, errors, *_), design = self._genetic(data), self.coding.design(data) * (not genetic)
         fixed = self.fixed[:, None] + self.fitted.errors[: self.k]
         return (mean[:, None] + errors + design @ fixed)[:, rng.permutation(most)[:count]]
 
@@ -280,11 +303,10 @@ class MonteCarloPredictor(DrawnPredictor):
     fitted: MonteCarloPosterior
     more_draws = ", or fit with --solver exact"
 
-    def _genetic(self, data: SampleData) -> tuple[Floats, Floats, Floats]:
-        sums, squares = self._sums(data, self.fitted.estimates)
+    def _genetic(self, data: SampleData) -> tuple[Floats, Floats, Floats, Floats]:
+        sums, prior = self._sums(data, self.fitted.estimates)
         errors, estimates = np.split(sums[:, 1:], 2, axis=1)
-        prior = self.prior.effect_variance("additive") * squares
-        return sums[:, 0], errors, _correction(prior, errors, estimates)
+        return sums[:, 0], errors, _correction(prior, errors, estimates), prior
 
     def effects(self) -> Belief:
         errors: Floats = self.fitted.errors[self.k :].astype(float)
@@ -296,9 +318,9 @@ class MonteCarloPredictor(DrawnPredictor):
 class MixturePredictor(DrawnPredictor):
     fitted: MixturePosterior
 
-    def _genetic(self, data: SampleData) -> tuple[Floats, Floats, float]:
-        sums, _ = self._sums(data)
-        return sums[:, 0], sums[:, 1:], 1.0
+    def _genetic(self, data: SampleData) -> tuple[Floats, Floats, float, Floats]:
+        sums, prior = self._sums(data)
+        return sums[:, 0], sums[:, 1:], 1.0, prior
 
     def predict(self, data: SampleData, gaps: Floats | None = None) -> Prediction:
         found = super().predict(data, gaps)
@@ -312,6 +334,26 @@ class MixturePredictor(DrawnPredictor):
         return Belief(self.fitted.effects, self.fitted.variances)
 
 
+class KinshipPredictor(Predictor):
+    """It has no SNPs, so none can be lacking, and there are no effects."""
+
+    def __init__(self, fitted: KinshipPosterior, coding: CovariateCoding) -> None:
+        self.fitted, self.coding, self.fixed = fitted, coding, fitted.values.fixed
+
+    def predict(self, data: SampleData, gaps: Floats | None = None) -> Prediction:
+        assert isinstance(data, ListedData)
+        values, design = self.fitted.values.take(data.positions), self.coding.design(data)
+        prior = self.fitted.prior_variances[data.positions]
+        beliefs = Beliefs(values.about(design), values.about(0 * design), prior)
+        return beliefs.prediction(self.fitted.prior.noise)
+
+    def effects(self) -> Belief:
+        return Belief(np.empty(0), np.empty(0))
+
+    def snp_variances(self) -> Floats:
+        return np.empty((2, 0))
+
+
 def _correction(prior: Floats | float, errors: Floats, estimates: Floats) -> Floats:
     """The true prior variance over the draws' estimate of it."""
     drawn = (errors**2).mean(axis=1) + (estimates**2).mean(axis=1)
@@ -319,6 +361,8 @@ def _correction(prior: Floats | float, errors: Floats, estimates: Floats) -> Flo
 
 
 def predictor_of(fitted: Posterior | PenalisedWeights, coding: CovariateCoding) -> Predictor:
+    if isinstance(fitted, KinshipPosterior):
+        return KinshipPredictor(fitted, coding)
     if isinstance(fitted, MonteCarloPosterior):
         return MonteCarloPredictor(fitted, coding)
     if isinstance(fitted, MixturePosterior):

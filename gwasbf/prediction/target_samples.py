@@ -10,6 +10,7 @@ from gwasbf.core.genotypes import Block, Samples
 from gwasbf.core.log import log
 from gwasbf.core.messages import some
 from gwasbf.core.study import Trait
+from gwasbf.io.sample_ids import match_samples
 from gwasbf.io.tables.model_tables import known_covariates, known_trait
 from gwasbf.io.tables.names import chosen_names
 from gwasbf.kernels.counts import tally_of
@@ -18,10 +19,11 @@ from gwasbf.options.commands.fit import FitOptions
 from gwasbf.options.commands.predict import PredictOptions
 from gwasbf.options.genotypes import FORMAT_FLAGS
 from gwasbf.parallel.machine import Machine
-from gwasbf.prediction.data import SampleData, Snps, hold_calls
+from gwasbf.prediction.data import ListedData, SampleData, Snps, hold_calls
 from gwasbf.prediction.features import block_rows
 from gwasbf.prediction.matching import match_snps
 from gwasbf.prediction.model import PredictionModel, TraitModel
+from gwasbf.study.genotypes import Roster
 from gwasbf.study.loader import StudyInputs, open_model_inputs
 from gwasbf.study.study import transformed
 from gwasbf.study.variant_matching import Matches
@@ -138,20 +140,36 @@ def _drop_uncalled(snps: Snps, matches: Matches, calls: Block) -> None:
         )
 
 
+def _in_kinship(rows: Ints, positions: Ints, samples: Samples) -> Ints:
+    if len(absent := rows[positions[rows] < 0]) == len(rows):
+        raise GwasbfError(
+            f"no chosen sample of {samples.origin} is in the model's kinship; check --keep"
+        )
+    if len(absent):
+        log.warning(
+            f"{len(absent):,} samples ({some(samples.iid[absent][:4], 3)}) are not in the model's "
+            "kinship, and get no row. To predict them, fit again with a kinship that has them."
+        )
+    return rows[positions[rows] >= 0]
+
+
 def load_target_samples(
     model: PredictionModel, options: FitOptions | PredictOptions, machine: Machine
 ) -> TargetSamples:
-    if model.snps is None and (options.has_genotypes or options.given("ambiguous")):
+    listed = model.kinship_samples
+    if not model.is_genetic and (options.has_genotypes or options.given("ambiguous")):
         raise UsageError("the model has no SNPs; leave out the genotypes and their options")
     if model.snps is not None and not options.has_genotypes:
         raise UsageError(f"the model has SNPs; give the genotypes with {FORMAT_FLAGS}")
-    if model.snps is not None and options.covar is not None and not model.covariates:
+    if model.is_genetic and options.covar is not None and not model.covariates:
         raise UsageError("--covar does not apply: the model has no covariates")
-    inputs = open_model_inputs(
-        options, machine, [*model.covariates, *(t.name for t in model.traits)]
-    )
+    names = [*model.covariates, *(t.name for t in model.traits)]
+    inputs = open_model_inputs(options, machine, names, None if listed is None else Roster(listed))
     rows, covariates = inputs.kept(), known_covariates(inputs.tables, model.covariates)
     data = SampleData(len(inputs.tables.samples), None, covariates.values, covariates.levels)
+    if listed is not None:
+        data = ListedData.of(data, match_samples(inputs.tables.samples, listed))
+        rows = _in_kinship(rows, data.positions, inputs.tables.samples)
     data, matches = data.take(rows), None
     if options.covar is not None and not data.complete.any():
         raise GwasbfError(

@@ -68,14 +68,21 @@ def open_inputs(
     return StudyInputs(options, cohort, tables, kept)
 
 
-def open_model_inputs(options: StudyOptions, machine: Machine, names: Sequence[str]) -> StudyInputs:
-    """For prediction, where the tables alone will do. `names` are columns that they should have."""
+def open_model_inputs(
+    options: StudyOptions, machine: Machine, names: Sequence[str], roster: Roster | None = None
+) -> StudyInputs:
+    """For prediction, where the tables alone will do. `names` are columns that they should have.
+
+    Without genotypes, a `roster` lists the samples in place of the tables.
+    """
     if options.has_genotypes:
         cohort = load_cohort(options, machine)
         tables = StudyTables(cohort.genotypes.samples, options.only(Tables), names)
         return StudyInputs(options, cohort, tables, partial(np.arange, len(tables.samples)))
     of_genotypes = (name for name in CohortOptions.declared if name not in ("keep", "remove"))
     options.refuse(of_genotypes, "needs genotypes")
+    if roster is not None:
+        return open_inputs(options, machine, whole_genome=False, roster=roster)
     if options.pheno is None and options.covar is None:
         raise UsageError("give genotypes (such as --bfile), or tables with --pheno and --covar")
     tables = StudyTables(None, options.only(Tables), names)

@@ -20,6 +20,8 @@ FIELDS = {
     "Examples": "prior data y factor kernels",
     "Simulated": "prior fixed effects errors estimates shares mc_se",
     "Mixture": "prior fixed effects variances pip errors shares log_odds",
+    "Relatives": "prior iid fid sid prior_variances values",
+    "GeneticValues": "mean variance slopes fixed upper",
     "Population": "snps mean variance median sd edge",
     "Weights": "sources effects fixed shares link spread width",
     "Coding": "plain levels bases spans means kept turn implied",

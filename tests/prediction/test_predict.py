@@ -293,7 +293,7 @@ def test_a_damaged_foreign_or_newer_model_is_refused(study, tmp_path):
             gwasbf.predict(path, **study.inputs)
     header = {"format": "gwasbf-model", "format_version": 1, "version": "9.0"}
     for change, message in (
-        ({"format_version": 4}, "format version 4.*upgrade"),
+        ({"format_version": 5}, "format version 5.*upgrade"),
         ({"model": {"record": "Popen", "fields": {}}}, "damaged"),
     ):
         with zipfile.ZipFile(path, "w") as archive:

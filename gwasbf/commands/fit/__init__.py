@@ -16,6 +16,7 @@ from gwasbf.prediction.effects import refuse_effects
 from gwasbf.prediction.fitted_model import FittedModel, model_from
 from gwasbf.prediction.fitting import TraitFit, fit_bayes, fit_mixture, fit_penalised, update_trait
 from gwasbf.prediction.model import (
+    KINSHIP,
     MixturePosterior,
     MonteCarloPosterior,
     PenalisedWeights,
@@ -81,6 +82,10 @@ def _refuse_unless_updatable(old: PredictionModel, options: FitOptions) -> None:
         raise UsageError(
             f"--update needs a posterior, and this is a {kind} model; use --model bayes"
         )
+    if old.kinship_samples is not None:
+        raise UsageError(
+            "--update cannot add to the model of a kinship; fit all the records together"
+        )
     if isinstance(old.traits[0].fitted, MixturePosterior):
         raise UsageError("--update cannot add to a mixture model; fit all the samples together")
     if isinstance(old.traits[0].fitted, MonteCarloPosterior):
@@ -95,19 +100,25 @@ def _refuse_unless_updatable(old: PredictionModel, options: FitOptions) -> None:
 
 
 def _fit_afresh(options: FitOptions, machine: Machine) -> FittedModel:
-    method, genotyped = options.method(), options.has_genotypes
-    terms = list(options.kernel or ["additive"])
+    method, kinship = options.method(), options.kinship
+    genetic = options.has_genotypes or kinship is not None
+    terms = list(options.kernel or ["additive" if kinship is None else KINSHIP])
+    if kinship is not None and options.has_genotypes:
+        log.info("With --kinship, the genotypes only list the samples: their SNPs are not used.")
     if options.effects:
-        refuse_effects(terms, genotyped)
-    # Beside SNPs a curve is a covariate. Without them it is what the model is about.
-    flat, modelled = (options.basis, ()) if genotyped else ((), options.basis)
+        refuse_effects(terms, genetic)
+    # Beside genes a curve is a covariate. Without them it is what the model is about.
+    flat, modelled = (options.basis, ()) if genetic else ((), options.basis)
     classify = method is not None and method.classifies
-    study = load_fit_study(options, machine, flat=flat, modelled=modelled, classify=classify)
-    if not genotyped:
+    study = load_fit_study(
+        options, machine, flat=flat, modelled=modelled, classify=classify, kinship=kinship
+    )
+    if not genetic:
         terms = study.curve_terms(modelled)
     if method is None:
         _check_terms(terms, options.variances)
-    iterative = options.model == "bayes" and genotyped and _is_iterative(study, options, machine)
+    has_snps = study.features is not None
+    iterative = options.model == "bayes" and has_snps and _is_iterative(study, options, machine)
 
     def work() -> tuple[PredictionModel, list[TraitFit]]:
         fits = _fit_traits(study, terms, iterative, options, machine)

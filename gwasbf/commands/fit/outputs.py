@@ -43,12 +43,17 @@ def table_paths(options: FitOptions) -> dict[str, str]:
 
 
 def _save(model: PredictionModel, file: BinaryIO, name: str | None) -> None:
-    write_model(file, model, TAGS)
+    write_model(file, model, TAGS, model.format_version)
     file.flush()  # the run record states its size
     if model.holds_individuals:
         log.warning(
             f"{name} holds individual-level data: each training sample's ID, genotypes, "
             "covariates and trait. Guard it as you do those. Only --effects is for sharing."
+        )
+    elif (samples := model.kinship_samples) is not None:
+        log.info(
+            f"{name} holds the breeding values of the kinship's {len(samples):,} samples. "
+            f"`gwasbf predict {name}` lists them."
         )
     else:
         log.info(f"{name} holds the training samples' IDs. Only --effects is for sharing.")

@@ -19,8 +19,11 @@ from gwasbf.results.tables import table_of
 def _refuse_inapplicable(model: PredictionModel, options: PredictOptions) -> None:
     if isinstance(model.traits[0].fitted, PenalisedWeights):
         options.refuse(["draws"], "needs a posterior; fit with --model bayes")
+    if model.kinship_samples is not None:
+        options.refuse(["draws"], "needs a model of SNPs; that of a kinship keeps no covariances")
     if model.snps is None:
-        options.refuse(["matches", "ambiguous"], "does not apply: the model has no SNPs")
+        of_snps = ["matches", "ambiguous", "extract", "exclude", "chr", "region"]
+        options.refuse(of_snps, "does not apply: the model has no SNPs")
         if options.draws_of == "genetic":
             raise UsageError("--draws-of genetic does not apply: the model has no SNPs")
 

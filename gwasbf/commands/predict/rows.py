@@ -12,6 +12,7 @@ from gwasbf.core.log import log
 from gwasbf.core.messages import some
 from gwasbf.options.commands.predict import PredictOptions
 from gwasbf.parallel.machine import Machine
+from gwasbf.prediction.data import ListedData
 from gwasbf.prediction.model import (
     DualPosterior,
     MixturePosterior,
@@ -45,8 +46,8 @@ def warn_of_gaps(model: PredictionModel, batch: TargetSamples, missing: Floats |
     if lacking := np.count_nonzero(~batch.data.complete):
         given = bool(batch.inputs.tables.covars)
         cure = "" if given else f"; give {some(model.covariates, 8)} with --covar"
-        kept = "" if model.snps is None else ", only a genetic value"
-        if model.snps is None and cure:
+        kept = ", only a genetic value" if model.is_genetic else ""
+        if not model.is_genetic and cure:
             raise UsageError(f"the model needs its covariates{cure}")
         log.warning(f"{lacking:,} samples lack a covariate, and have no prediction{kept}{cure}.")
     if missing is not None and len(poor := batch.samples.iid[missing > POORLY_CALLED]):
@@ -62,8 +63,8 @@ def _predict_trait(
     missing: Floats | None,
     options: PredictOptions,
     rng: np.random.Generator,
-) -> tuple[dict[str, Any], dict[str, Floats]]:
-    """The main columns, and the draws."""
+) -> tuple[dict[str, Any], dict[str, Floats], Floats]:
+    """The main columns, the draws, and the genetic values' reliability."""
     data, samples, gaps = batch.data, batch.samples, None
     trait.coding.check(data, samples.iid, data.complete)
     predictor = predictor_of(trait.fitted, trait.coding)
@@ -84,16 +85,17 @@ def _predict_trait(
     columns = samples.id_columns()
     columns |= {"trait": trait.name, "prediction": mean, "sd": sd}
     columns |= {"low": ends[0], "high": ends[1]}
-    if data.calls is not None:
+    if data.calls is not None or isinstance(data, ListedData):
         columns |= {"genetic": found.genetic, "genetic_sd": np.sqrt(found.genetic_variance)}
     columns["in_training"] = trait.has_seen(samples).astype(np.int64)
     columns |= trait.note
     if not (options.draws and isinstance(predictor, BayesPredictor)):
-        return columns, {}
+        return columns, {}, found.reliability
     draws = predictor.draws(data, gaps, options.draws_of, options.draws, rng)
     if options.draws_of != "genetic":
         draws[~data.complete] = np.nan
-    return columns, {f"draw_{number}": each for number, each in enumerate(draws.T.copy(), 1)}
+    named = {f"draw_{number}": each for number, each in enumerate(draws.T.copy(), 1)}
+    return columns, named, found.reliability
 
 
 def _of_snps(trait: TraitModel, columns: dict[str, Any], used: Bools) -> dict[str, float]:
@@ -146,10 +148,11 @@ def predict_traits(
     rng, tables, scores = np.random.default_rng(options.seed), [], {}
     distances = Distances(batch)
     for index, trait in enumerate(traits):
-        columns, draws = _predict_trait(trait, batch, missing, options, rng)
+        columns, draws, reliability = _predict_trait(trait, batch, missing, options, rng)
         if observed is not None:
             columns["observed"] = observed[index]
             scores[trait.name] = _accuracy(trait, columns)
         last = {} if batch.data.calls is None else {"distance": distances.of(trait)}
+        last |= {"reliability": reliability} if "genetic" in columns else {}
         tables.append(table_of(columns | draws | last))
     return pa.concat_tables(tables), scores

@@ -3,7 +3,13 @@
 from gwasbf.core.errors import UsageError
 from gwasbf.options.base import varied
 from gwasbf.options.command import Command
-from gwasbf.options.grm import MAX_RELATEDNESS, GrmOptions, Solving, refuse_beside_kinship
+from gwasbf.options.grm import (
+    MATRIX_IS_EXACT,
+    MAX_RELATEDNESS,
+    GrmOptions,
+    Solving,
+    refuse_beside_kinship,
+)
 from gwasbf.options.kinds import TableSource
 from gwasbf.options.ld_scores import LdScoreOptions
 from gwasbf.options.study import StudyOptions, Tables
@@ -35,9 +41,7 @@ class CorrelationOptions(StudyOptions, Solving, LdScoreOptions, Command, heading
 
     @property
     def exact_only(self) -> dict[str, str]:
-        return (
-            {} if self.kinship is None else {"--kinship": "it works from SNPs, not from a matrix"}
-        )
+        return {} if self.kinship is None else MATRIX_IS_EXACT
 
     def check(self) -> None:
         if "{trait}" in (self.out or ""):

@@ -5,8 +5,8 @@ from typing import Any
 from gwasbf.core.errors import UsageError
 from gwasbf.options.base import option, varied
 from gwasbf.options.command import OUTPUT, Command
-from gwasbf.options.grm import KERNEL, Solving
-from gwasbf.options.kinds import PATH, listed, number
+from gwasbf.options.grm import KERNEL, MATRIX_IS_EXACT, GrmOptions, Solving, refuse_beside_kinship
+from gwasbf.options.kinds import PATH, TableSource, listed, number
 from gwasbf.options.penalties import MethodOptions
 from gwasbf.options.prediction import AMBIGUOUS, FIXED_BY_MODEL, MODEL_SOURCE, TrainingOptions
 
@@ -23,12 +23,18 @@ class FitOptions(TrainingOptions, MethodOptions, Solving, heading="Model"):
     Examples:
       gwasbf fit --bfile study --pheno study.pheno --covar study.covar --out study.model
       gwasbf fit --bfile study --pheno study.pheno --model lasso --plot path.png --out lasso.model
+      gwasbf fit --kinship pedigree.csv --pheno yields.csv --out yields.model
       gwasbf fit --pheno growth.csv --covar growth.csv --basis age:rbf:8 --out growth.model
     """
 
     name, returns = "fit", ("FittedModel", "The model, which `predict` and `update` take.")
     writes = ()
 
+    kinship: "TableSource | None" = varied(
+        GrmOptions.kinship,
+        help="A relationship matrix in place of SNPs, such as a pedigree's, as `assoc` takes it. "
+        "The model then predicts every sample in it, with or without a record.",
+    )
     kernel: tuple[str, ...] = KERNEL
     variances: tuple[float, ...] = option(
         listed(number(0, 1e100)), "Fix each kernel's variance, then the noise's."
@@ -52,13 +58,15 @@ class FitOptions(TrainingOptions, MethodOptions, Solving, heading="Model"):
 
     @property
     def exact_only(self) -> dict[str, str]:
+        if self.kinship is not None:
+            return MATRIX_IS_EXACT
         if self.kernel in ((), ("additive",)):
             return {}
         return {f"--kernel {','.join(self.kernel)}": "it fits the additive one alone"}
 
     def check(self) -> None:
         if self.update is not None:
-            settings = ["penalty", "variances", "kernel", "solver", "folds", "fold_by"]
+            settings = ["penalty", "variances", "kinship", "kernel", "solver", "folds", "fold_by"]
             reason = "does not apply to --update, which keeps the first batch's model"
             self.refuse([*MethodOptions.declared, *settings, "path", "plot", "held_out"], reason)
             self.refuse_each(FIXED_BY_MODEL)
@@ -71,13 +79,17 @@ class FitOptions(TrainingOptions, MethodOptions, Solving, heading="Model"):
             if not self.folds and not self.fold_by:
                 self.refuse(["held_out"], f"needs --folds with --model {self.model}")
         if self.model != "bayes":
-            self.refuse(["variances", "kernel", "solver"], "applies only to --model bayes")
+            self.refuse(
+                ["variances", "kinship", "kernel", "solver"], "applies only to --model bayes"
+            )
         if self.model == "ols":
             self.refuse(["penalty"], "does not apply to --model ols")
             self.refuse(["plot"], "does not apply to --model ols, which has no penalty")
         if (count := len(self.penalty)) > MOST_PENALTIES:
             raise UsageError(f"--penalty has {count:,} values; give at most {MOST_PENALTIES:,}")
-        if not self.has_genotypes:
+        if self.kinship is not None:
+            refuse_beside_kinship(self, "kernel")
+        elif not self.has_genotypes:
             self.refuse(["kernel", "solver"], "needs genotypes")
             if self.model == "mixture":
                 raise UsageError("--model mixture needs genotypes; fit a curve with --model bayes")

@@ -9,6 +9,7 @@ from gwasbf.options.command import Command
 from gwasbf.options.grm import (
     KERNEL,
     LINEAR,
+    MATRIX_IS_EXACT,
     MAX_RELATEDNESS,
     GrmOptions,
     Solving,
@@ -107,7 +108,7 @@ class HeritabilityOptions(StudyOptions, Solving, LdScoreOptions, Command, headin
     @property
     def exact_only(self) -> dict[str, str]:
         if self.kinship:
-            return {"--kinship": "it works from SNPs, not from a matrix"}
+            return MATRIX_IS_EXACT
         kernel = f"--kernel {','.join(self.kernel)}"
         if self.joint:
             return {kernel if self.by is None else "--by": "one Lanczos run serves one kinship"}

@@ -14,10 +14,12 @@ class PredictOptions(StudyOptions, Command, heading="Prediction"):
     """Predict samples from a model that `fit` made, or apply a polygenic score.
 
     Each row has the prediction, its SD and 95% interval, and the genetic value (the breeding value)
-    with its own SD. With --weights it has the score alone.
+    with its own SD and reliability. With --weights it has the score alone. The model of a kinship
+    needs no genotypes: it predicts the kinship's samples.
 
     Examples:
       gwasbf predict study.model --bfile new --covar new.covar --out predictions.tsv
+      gwasbf predict pedigree.model --keep candidates.txt
       gwasbf predict --weights PGS000001.txt.gz --bfile new --out scores.tsv
     """
 

@@ -1,11 +1,11 @@
 """The Gaussian posterior of f = Wα + g with α flat, in feature space and in sample space."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
 
-from gwasbf.core.arrays import Floats
+from gwasbf.core.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,29 @@ class WeightPosterior:
         return self.mean[:, None] + self.units[:, None] * noise
 
 
+@dataclass(frozen=True)
+class GeneticValues:
+    """The posterior of some samples' g, jointly with α."""
+
+    mean: Floats
+    variance: Floats  # if α were known: a vector, or a matrix
+    slopes: Floats  # covariates × samples: how far g falls as Uα rises
+    fixed: Floats  # α's mean
+    upper: Floats  # U, with UᵀU the precision of α
+
+    def take(self, rows: Ints) -> "GeneticValues":
+        """For a vector of variances."""
+        return replace(
+            self, mean=self.mean[rows], variance=self.variance[rows], slopes=self.slopes[:, rows]
+        )
+
+    def about(self, design: Floats) -> Belief:
+        """About Wα + g. W = 0 gives g alone."""
+        from_fixed = _solve(self.upper.T, design.T) - self.slopes
+        variance = self.variance + _squares(from_fixed, self.variance.ndim == 2)
+        return Belief(design @ self.fixed + self.mean, variance)
+
+
 class KernelPosterior:
     """From L, Cholesky's factor of V = Cov(g) + noise × I over the training samples."""
 
@@ -65,19 +88,15 @@ class KernelPosterior:
         self.fixed = linalg.solve_triangular(self.upper, self.axes.T @ white)
         self.duals = _solve(lower, white - self.axes @ (self.axes.T @ white), transposed=True)
 
-    def about(self, between: Floats, prior: Floats, *designs: Floats) -> list[Belief]:
-        """About Wα + g, for each W given. W = 0 gives g alone.
+    def genetic_values(self, between: Floats, prior: Floats) -> GeneticValues:
+        """`between` is Cov(g new, g training). `prior` is Var(g new): a vector, or a matrix."""
+        white = _solve(self.lower, between.T)
+        remaining, mean = prior - _squares(white, prior.ndim == 2), between @ self.duals
+        return GeneticValues(mean, remaining, self.axes.T @ white, self.fixed, self.upper)
 
-        `between` is Cov(g new, g training). `prior` is Var(g new): a vector, or a matrix.
-        """
-        joint, white = prior.ndim == 2, _solve(self.lower, between.T)
-        remaining, genetic = prior - _squares(white, joint), between @ self.duals
-        beliefs = []
-        for design in designs:
-            from_fixed = _solve(self.upper.T, design.T) - self.axes.T @ white
-            variance = remaining + _squares(from_fixed, joint)
-            beliefs.append(Belief(design @ self.fixed + genetic, variance))
-        return beliefs
+    def about(self, between: Floats, prior: Floats, *designs: Floats) -> list[Belief]:
+        """About Wα + g, for each W given."""
+        return list(map(self.genetic_values(between, prior).about, designs))
 
 
 def draw_jointly(belief: Belief, count: int, rng: np.random.Generator) -> Floats:
