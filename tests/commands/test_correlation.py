@@ -225,3 +225,14 @@ def test_mice_give_the_correlations_of_gemma(mice, tmp_path):
     assert row.n_both == 1197
     expected = -0.225839 / np.sqrt(1.3939 * 2.07964), 0.0490203 / np.sqrt(0.348509 * 0.414278)
     assert_allclose([row.rg, row.re], expected, atol=2e-5)
+
+
+def test_one_pair_of_clones_cannot_make_the_likelihood_infinite(study):
+    twice, rng = [0, *range(N - 1)], np.random.default_rng(0)
+    kinship = study[1][np.ix_(twice, twice)]
+    traits = np.vstack([draw(rng, kinship, 0.95) for _ in range(4)])
+    pheno = table(**{f"t{number}": values for number, values in enumerate(traits)})
+    rows = gwasbf.correlation(kinship=pd.DataFrame(kinship, *[sample_ids(N)] * 2), pheno=pheno)
+    assert rows.rg.notna().all()
+    assert rows[["h2_1", "h2_2"]].max(axis=None) < 0.9991
+    assert ((rows.p < 0.05) == (rows.ci_low * rows.ci_high > 0)).all()

@@ -41,7 +41,7 @@ def estimate_row(found: Estimate, mc_se: float | None = None) -> Row:
         notes += ["boundary"] if abs(found.rg) == 1 else []
     if found.re_se < WIDEST_RE:
         row |= {"re": found.re, "re_se": found.re_se}
-        notes += ["re_boundary"] if abs(found.re) > 1 - 1e-4 else []
+        notes += ["re_boundary"] if found.re_on_boundary else []
     elif found.re_se >= WIDEST_RE:  # neither, for separate samples
         notes.append("re_unknown")
     notes += [] if mc_se is None else ["approximate"]

@@ -1,7 +1,7 @@
 """Newton's method for two traits' likelihood, over valid covariance matrices alone.
 
 Its coordinates are x = (s₁, s₂, rg, a, b, c). The genetic SDs s and rg have bounds, and any of them
-can be held. The residual covariance is the square of [[a, b], [b, c]], which needs no bounds.
+can be held. The residual covariance is a floor plus [[a, b], [b, c]]², which needs no bounds.
 """
 
 import math
@@ -20,6 +20,10 @@ RG, RESIDUAL_COVARIANCE = 2, 4  # among the coordinates
 DIAGONAL = [0, 2, 3, 5]  # among the variances: those that are no covariance
 # For traits of variance 1. The floors keep V invertible, and the slope in an SD from vanishing.
 LEAST_SD, LEAST_NOISE = 1e-4, 1e-7
+# The residual covariance is at least this share of the genetic. Without that, one pair of clones
+# makes ℓ infinite: a singular residual covariance can always fit their difference exactly.
+LEAST_SHARE = 1e-3
+_WITH_SHARE = np.eye(6) + LEAST_SHARE * np.eye(6, k=-3)
 LOWEST = np.array([LEAST_SD, LEAST_SD, -1, -np.inf, -np.inf, -np.inf])
 HIGHEST = np.array([np.inf, np.inf, 1, np.inf, np.inf, np.inf])
 LONGEST_STEP = 0.5
@@ -33,7 +37,7 @@ class NotConvergedError(Exception):
 def variances_of(x: Floats) -> Floats:
     s1, s2, rg, a, b, c = x.tolist()
     noise = a * a + b * b + LEAST_NOISE, b * (a + c), b * b + c * c + LEAST_NOISE
-    return np.array([s1 * s1, rg * s1 * s2, s2 * s2, *noise])
+    return _WITH_SHARE @ [s1 * s1, rg * s1 * s2, s2 * s2, *noise]
 
 
 def _root(first: float, between: float, second: float) -> tuple[float, float, float]:
@@ -60,6 +64,7 @@ def _moved(x: Floats, step: Floats) -> Floats:
 
 def _in_coordinates(x: Floats, gradient: Floats, information: Floats) -> tuple[Floats, Floats]:
     """ℓ's slope and its downward curvature in x, from those in the variances."""
+    gradient, information = gradient @ _WITH_SHARE, _WITH_SHARE.T @ information @ _WITH_SHARE
     (s1, s2, rg, a, b, c), g = x.tolist(), gradient.tolist()
     jacobian, bend = np.zeros((2, 6, 6))
     jacobian[:3, :3] = (2 * s1, 0, 0), (rg * s2, rg * s1, s1 * s2), (0, 2 * s2, 0)

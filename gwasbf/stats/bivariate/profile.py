@@ -43,6 +43,7 @@ class Estimate:
     log10_bf: float
     re: float
     re_se: float
+    re_on_boundary: bool  # the residual covariance is as nearly singular as it may be
     h2: tuple[float, float]
     variances: Floats
     response: Floats  # how far an error in each variance's score would move rg
@@ -168,7 +169,8 @@ def _estimate_at(climber: Climber, top: Peak) -> Estimate:
     _, se, gradient = _correlation(variances, covariance, 0)
     re, re_se = _correlation(variances, covariance, 3)[:2] if climber.overlap else (np.nan, np.nan)
     h2 = variances[[0, 2]] / (variances[[0, 2]] + variances[[3, 5]])
-    h2 = np.where(np.abs(h2 - h2.round()) < 1e-6, h2.round(), h2)  # the floors stand for 0
+    h2[top.x[:2] <= LEAST_SD] = 0  # the floor stands for it
+    a, b, c = top.x[3:]
     strength = float(chi2_neg_log10_p(np.array(2 * drop), 1))
     evidence = (profile.log_mean() + drop) / LN_10
     return Estimate(
@@ -181,6 +183,7 @@ def _estimate_at(climber: Climber, top: Peak) -> Estimate:
         evidence,
         re,
         re_se,
+        bool(abs(a * c - b * b) < 1e-3 * (a * a + c * c)),
         (h2[0], h2[1]),
         variances,
         covariance @ gradient,
