@@ -92,7 +92,11 @@ def _points(axes: "Axes", points: LocusPoints, has_ld: bool, size: float) -> Non
         rows = order[points.sets[order] == number]
         look: dict[str, Any] = {"s": 1.6 * areas[rows], "edgecolors": INK, "linewidths": 0.6}
         if number == NO_SET:
-            look = {"s": areas[rows], "edgecolors": "white", "linewidths": 0.25}
+            look = {
+                "s": areas[rows],
+                "edgecolors": "white",
+                "linewidths": 0.25 if len(order) < 500 else 0,
+            }
         look |= {"marker": _set_marker(max(number, 0)), "rasterized": is_image, "zorder": 3}
         axes.scatter(points.x[rows], points.y[rows], c=colours[rows], **look)
 

@@ -35,6 +35,7 @@ class Quantiles:
     inflation: float
     density: Floats  # of p, in equal bins
     remark: str = ""
+    ceiling: float = np.inf  # higher points are drawn there, as triangles
 
     @property
     def notes(self) -> list[str]:
@@ -58,7 +59,11 @@ def draw_qq(
     style, drawn = dots(sum(len(scan.expected) for scan in scans), size), []
     for number, scan in enumerate(scans):
         colour = colours[number % len(colours)]
-        drawn += axes.plot(scan.expected, scan.observed, color=colour, **style)
+        above = scan.observed > scan.ceiling
+        drawn += axes.plot(scan.expected[~above], scan.observed[~above], color=colour, **style)
+        if above.any():
+            capped = scan.expected[above], np.full(above.sum(), scan.ceiling)
+            axes.plot(*capped, "^", color=colour, markersize=1.7 * size, markeredgewidth=0)
     axes.set(xlabel=f"Expected {NEG_LOG10_P}", ylabel=f"Observed {NEG_LOG10_P}")
     if titles:
         names = [", ".join([shortened(t), *s.notes]) for t, s in zip(titles, scans, strict=True)]

@@ -11,6 +11,7 @@ never read as mathtext: write Greek letters and subscripts in Unicode.
 import contextlib
 import io
 import os
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from importlib.util import find_spec
@@ -75,6 +76,12 @@ def shortened(name: str, most: int = 30) -> str:
     """On one line, and with its end, which is often what tells two names apart."""
     name = "".join(letter if letter.isprintable() else " " for letter in name)
     return name if len(name) <= most else f"{name[: most - 1 - most // 3]}…{name[-(most // 3) :]}"
+
+
+def with_powers(text: str) -> str:
+    """As journals print them: 5e-08 becomes 5 × 10⁻⁸."""
+    raised = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+    return re.sub(r"(?<=\d)e-0*(\d+)", lambda found: f" × 10⁻{found[1].translate(raised)}", text)
 
 
 def small_font() -> float:

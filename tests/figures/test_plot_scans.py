@@ -44,7 +44,7 @@ def test_thresholds_size_and_colours_are_the_users(tmp_path):
     figure = gwasbf.plot("manhattan", peaked(rs9=6), threshold="5e-8,1e-5", out=out, **look)
     assert dict(matplotlib.rcParams) == before
     (axes,) = figure.axes
-    assert levels(axes) == {"p = 5e-8": pytest.approx(7.30103), "p = 1e-5": 5}
+    assert levels(axes) == {"p = 5 × 10⁻⁸": pytest.approx(7.30103), "p = 1 × 10⁻⁵": 5}
     assert not names(axes)
     coloured = {line.get_color(): len(line.get_xdata()) for line in axes.lines[:3]}
     assert coloured == {"red": 200, "#00ff00": 100, "0.5": 100}
@@ -119,7 +119,9 @@ def test_another_tools_table_with_p_below_the_smallest_float(tmp_path, caplog):
     path.write_text("SNP CHR BP P\nrs1 1 100 0.5\nrs2 1 900 2e-400\nrs3 2 50 NA\nrs4 2 70 0.01\n")
     expected = [np.log10(2), 400 - np.log10(2), 2]
     np.testing.assert_allclose(dots(gwasbf.plot("manhattan", path).axes[0])[:, 1], expected)
-    np.testing.assert_allclose(dots(gwasbf.plot("qq", path).axes[0])[:, 1], sorted(expected))
+    (axes,) = gwasbf.plot("qq", path, y_max=30).axes
+    np.testing.assert_allclose(dots(axes, "o^")[:, 1], [np.log10(2), 2, 30])
+    assert float(axes.texts[0].get_text()[4:]) == pytest.approx(6.635 / 0.4549, rel=0.01)
     assert not caplog.text
 
 

@@ -18,6 +18,7 @@ from gwasbf.core.errors import GwasbfError, UsageError
 from gwasbf.core.log import log
 from gwasbf.core.messages import counted, some
 from gwasbf.figures.manhattan import Line
+from gwasbf.figures.style import with_powers
 from gwasbf.io.tables.names import possible_names, with_commas
 from gwasbf.options.commands.plot import AUTO, NONE, PlotOptions
 from gwasbf.parallel.machine import Machine
@@ -59,7 +60,7 @@ class Scan:
     def floor(self) -> Line | None:
         if (max_p := self.record.max_p) is None:
             return None
-        return Line(-math.log10(max_p), f"not kept (p > {max_p:g})")
+        return Line(-math.log10(max_p), with_powers(f"not kept (p > {max_p:g})"))
 
     @property
     def filter_text(self) -> str:
@@ -71,18 +72,18 @@ class Scan:
         lines = []
         for p in thresholds or [AUTO]:
             if isinstance(p, float):
-                lines.append(Line(-math.log10(p), f"p = {p:g}".replace("e-0", "e-")))
+                lines.append(Line(-math.log10(p), f"p = {p:g}"))
             elif p != NONE and self.is_filtered:
                 log.warning(f"{self.filter_text}, so no threshold is known; give --threshold.")
             elif p != NONE:
                 lines.append(threshold_line(Threshold.of(self.record, self.trait, self.tests)))
-        return lines
+        return [replace(line, label=with_powers(line.label)) for line in lines]
 
 
 def columns_of(table: ResultTable) -> list[str]:
     if table.has("set"):
         return [*SET_TESTS, *filter(table.has, ["mask"])]
-    return [*TESTS, *filter(table.has, _OPTIONAL)]
+    return [*TESTS, *(name for name in _OPTIONAL if table.has(name) and name not in table.lacks)]
 
 
 def peak_rows(batch: pa.Table) -> Bools:

@@ -43,6 +43,7 @@ if TYPE_CHECKING:
 
 MOST_PANELS = 60
 _PEAK_REACH = 0.015  # of the axis: a peak is the strongest point within this
+_UNMAPPED_REACH = 0.002  # neighbours in a file need not be linked
 
 
 def _zoomed(options: PlotOptions, batch: pa.Table) -> pa.Table:
@@ -82,7 +83,7 @@ def _x_of(row: Row, scan: Scan, placed: Placed, track: Track) -> float:
 def _peaks(scan: Scan, placed: Placed, track: Track) -> Iterator[tuple[float, Row]]:
     """The rows above the first line that have no stronger one close by on their chromosome."""
     bar = track.lines[0].height if track.lines else np.log10(max(scan.tests, 1) / 0.05)
-    reach = 0 if scan.shown.unmapped else _PEAK_REACH * track.axis.length
+    reach = (_UNMAPPED_REACH if scan.shown.unmapped else _PEAK_REACH) * track.axis.length
     seen: dict[str, list[float]] = {}
     for row in scan.rows:
         if row["neg_log10_p"] < bar:

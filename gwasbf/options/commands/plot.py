@@ -38,7 +38,7 @@ _FIGURES = {
         *(*_OF_SCANS, *GenotypeFiles.declared),
         *("threshold", "mirror", "labels", "genes", "chr", "y_max", "colors"),
     ),
-    "qq": ("a scan", *_OF_SCANS, "overlay", "colors"),
+    "qq": ("a scan", *_OF_SCANS, "overlay", "y_max", "colors"),
     "locus": (
         "a scan",
         *(*_OF_SCANS, *GenotypeFiles.declared),
@@ -122,7 +122,7 @@ class PlotOptions(StudyOptions, Command, OtherTools, heading="Figure"):
         otherwise="8, or none where the panels are small",
     )
     y_max: float | None = option(
-        number(1), "manhattan: draw a larger -log10 p at this height, as a triangle."
+        number(1), "manhattan, qq: draw a larger -log10 p at this height, as a triangle."
     )
     overlay: bool = option(SWITCH, "qq: draw all scans in one panel.", False)
     snp: tuple[str, ...] = option(
