@@ -4077,7 +4077,7 @@ def plot(
         manhattan: name up to so many peaks in each panel. [default: 8, or none where the panels
         are small]
     y_max : float
-        manhattan: draw a larger -log10 p at this height, as a triangle.
+        manhattan, qq: draw a larger -log10 p at this height, as a triangle.
     overlay : bool
         qq: draw all scans in one panel.
     snp : str | Sequence[str]
@@ -4094,13 +4094,13 @@ def plot(
     no_cluster : bool
         kinship: keep the samples in the file's order.
     width : float | str
-        In inches, or such as 180mm or 9cm.
+        The width in inches, or with a unit, such as 180mm.
     height : float | str
-        In inches, or such as 180mm or 9cm.
+        The height in inches, or with a unit, such as 9cm.
     dpi : int
-        Pixels for each inch. [default: 300]
+        The resolution, in pixels for each inch. [default: 300]
     font_size : float
-        In points. [default: 8]
+        The size of the text, in points. [default: 8]
     point_size : float
         A dot's width, in points.
     colors : str | Sequence[str]

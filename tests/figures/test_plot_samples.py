@@ -120,3 +120,14 @@ def test_the_heat_map_is_the_kinship_with_relatives_together(families, monkeypat
     figure = gwasbf.plot("kinship", folder / "k", no_cluster=True, keep=sample_ids(30))
     means = matrix[:30, :30].reshape(10, 3, 10, 3).mean(axis=(1, 3))
     np.testing.assert_allclose(figure.axes[0].images[0].get_array(), means, atol=1e-6)
+
+
+def test_a_hexaploids_genotypes_are_its_copies():
+    rng = np.random.default_rng(0)
+    copies, y = rng.integers(0, 7, (90, 3)), rng.normal(size=90)
+    matrix = table(**{f"m{j}": copies[:, j] for j in range(3)})
+    (axes,) = gwasbf.plot("genotype", matrix=matrix, ploidy=6, pheno=table(y=y), snp="m1").axes
+    assert [text[0] for text in ticks(axes)] == list("0123456")
+    assert "rounded" not in axes.get_xlabel()
+    for count, drawn in enumerate(by_genotype(axes)):
+        np.testing.assert_allclose(drawn, np.sort(y[copies[:, 1] == count]))

@@ -70,7 +70,7 @@ def _shares(groups: list[Floats]) -> Floats:
 def _panel(options: PlotOptions, study: Study, trait: Trait, number: int) -> GenotypePanel:
     cohort, variants = study.cohort, np.array([number])
     (variant,) = cohort.genotypes.describe(variants).to_pylist()
-    copies = dense(cohort.genotypes.read(variants))[0]
+    copies = dense(cohort.genotypes.read(variants))[0] / cohort.ploidy.per_copy()
     known = ~np.isnan(copies) & ~np.isnan(trait.values)
     if not known.any():
         raise GwasbfError(f"no sample has both {trait.name} and a genotype at {name_of(variant)}")
@@ -81,11 +81,14 @@ def _panel(options: PlotOptions, study: Study, trait: Trait, number: int) -> Gen
     elif study.covariates.names:
         y, scale = _adjusted(y, copies, study.covariates.values[known]), [*scale, "adjusted"]
     haploid = cohort.ploidy.haploids(Inheritance(cohort.genome.inheritance[number]))[known]
-    names, classes = _genotype_names(variant, haploid), np.floor(copies + 0.5)
+    names, x_title = _genotype_names(variant, haploid), shortened(name_of(variant), 24)
+    if cohort.ploidy.level > 2:
+        names = [str(count) for count in range(cohort.ploidy.level + 1)]
+        x_title = f"Copies of {shortened(variant['effect_allele'], 7)} at {x_title}"
+    classes = np.floor(copies + 0.5)
     shown = [index for index in range(len(names)) if (classes == index).any()]
     groups = [y[classes == index] for index in shown]
-    x_title = shortened(name_of(variant), 24)
-    x_title += "" if (classes == copies).all() else "\n(dosage, rounded)"
+    x_title += "" if np.allclose(classes, copies, atol=1e-4) else "\n(dosage, rounded)"
     return GenotypePanel(
         trait.name,
         f"({', '.join(scale)})" if scale else "",

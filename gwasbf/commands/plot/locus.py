@@ -184,8 +184,7 @@ def prepare(options: PlotOptions, machine: Machine) -> Drawing:
         span = (region.start - margin) / _MB, (region.end + margin) / _MB
         x_title = f"Position on chromosome {shortened(lead['chrom'].removeprefix('chr'))} (Mb)"
     if listed is not None:
-        genes = _gene_track(
-            options, GeneMap(listed, karyotype, [*scans[0].labels, lead["chrom"]]), locus, span
-        )
+        labels = list(dict.fromkeys([*scans[0].labels, lead["chrom"]]))
+        genes = _gene_track(options, GeneMap(listed, karyotype, labels), locus, span)
     plot = LocusPlot(panels, name, span, x_title, locus.ld is not None, genes)
     return Drawing(FULL_WIDTH, plot.height, partial(draw_locus, plot=plot, size=options.point_size))

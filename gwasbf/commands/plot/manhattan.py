@@ -131,10 +131,13 @@ def _check(options: PlotOptions, scans: Sequence[Scan]) -> None:
             f"--chr: {scans[0].table.origin} has no tested row on {first_few(options.chr, 9)}; "
             "spell the chromosome as it does"
         )
-    if not any(scan.floor for scan in scans):
-        if options.has_genotypes:
-            raise UsageError("a Manhattan plot uses genotypes only after --max-p; leave them out")
-    elif not options.has_genotypes:
+    lacks_extents = any(s.floor for s in scans) and not any(s.shown.unmapped for s in scans)
+    if options.has_genotypes and not lacks_extents:
+        raise UsageError(
+            "a Manhattan plot uses genotypes only for the positions that --max-p left out; leave "
+            "them out"
+        )
+    if lacks_extents and not options.has_genotypes:
         log.warning(
             "The scan has only the rows that --max-p kept, so each chromosome ends at its last "
             "row, and one without rows is left out. Give the genotypes to draw the whole genome."
@@ -167,7 +170,8 @@ def _panels(
         track = _track(options, scan, placed)
         peaks = _leads(scan, placed, track, loci) if loci else _peaks(scan, placed, track)
         named = islice(_labels(peaks, genes), usual if options.labels is None else options.labels)
-        yield ManhattanPanel(scan.title, track, list(named), scan.shown.unmapped)
+        by_order = any(each.shown.unmapped for each in ([scan] if scan.shown.tested else scans))
+        yield ManhattanPanel(scan.title, track, list(named), by_order)
     if genes:
         genes.warn_of_gaps()
 

@@ -141,10 +141,16 @@ class PlotOptions(StudyOptions, Command, OtherTools, heading="Figure"):
         listed(whole(1)), f"pca: draw each pair of these, up to {MOST_COMPONENTS}.", otherwise="1,2"
     )
     no_cluster: bool = option(SWITCH, "kinship: keep the samples in the file's order.", False)
-    width: float | None = option(_LENGTH, "In inches, or such as 180mm or 9cm.", heading=_LOOK)
-    height: float | None = option(_LENGTH, "In inches, or such as 180mm or 9cm.", heading=_LOOK)
-    dpi: int = option(whole(30, 2400), "Pixels for each inch.", 300, heading=_LOOK)
-    font_size: float = option(number(3, 40), "In points.", 8.0, heading=_LOOK)
+    width: float | None = option(
+        _LENGTH, "The width in inches, or with a unit, such as 180mm.", heading=_LOOK
+    )
+    height: float | None = option(
+        _LENGTH, "The height in inches, or with a unit, such as 9cm.", heading=_LOOK
+    )
+    dpi: int = option(
+        whole(30, 2400), "The resolution, in pixels for each inch.", 300, heading=_LOOK
+    )
+    font_size: float = option(number(3, 40), "The size of the text, in points.", 8.0, heading=_LOOK)
     point_size: float | None = option(number(0.2, 30), "A dot's width, in points.", heading=_LOOK)
     colors: tuple[str, ...] = option(
         NAMES, "Colours to take in turn, such as navy,grey or '#1b9e77,#d95f02'.", heading=_LOOK
