@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from gwasbf.core.derived_columns import se_column
 from gwasbf.core.errors import GwasbfError, UsageError
 from gwasbf.core.log import log
 from gwasbf.io.tables.header import fold
@@ -72,7 +73,7 @@ def choose_columns(
     if both := set(traits) & shared:
         raise UsageError(f"{pheno.table.names[min(both)]} is both a trait and a covariate")
     sex = pheno.table.find(options.sex_column or "")
-    traits = traits or _default_columns(pheno, {sex, *shared})
+    traits = traits or _default_columns(pheno, {sex, *shared, *_errors_of_means(pheno)})
     covariates = covariates or [
         TableColumn(each, number)
         for each in covars
@@ -87,6 +88,12 @@ def choose_columns(
         if not any(column.matched is each for column in covariates):
             log.warning(f"--covar-name takes no column from {each.table.origin}.")
     return ChosenColumns(traits, covariates, categorical)
+
+
+def _errors_of_means(pheno: SampleTable) -> set[int]:
+    """The standard errors that `means` writes beside its traits."""
+    names = set(map(se_column, pheno.data_names))
+    return {index for index in pheno.data_columns if pheno.table.names[index] in names}
 
 
 def _default_columns(matched: SampleTable, taken: set[int | None]) -> list[int]:

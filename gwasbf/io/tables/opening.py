@@ -13,10 +13,12 @@ from gwasbf.io.sample_ids import Ids
 from gwasbf.io.tables.missing_codes import MissingCodes
 from gwasbf.io.tables.reader import Table, no_such_column, read_table
 from gwasbf.io.tables.sample_tables import (
+    IdColumns,
     SampleTable,
     find_id_columns,
     match_table,
     read_for_samples,
+    rows_where,
 )
 from gwasbf.io.text_lines import same_file
 from gwasbf.options.kinds import TableSource, each_of
@@ -106,7 +108,7 @@ def tables_of_samples(samples: Samples, options: Tables) -> Matched:
     return _in_both_roles(_match(_open(options, ids), ids, options), options)
 
 
-def _listed_samples(table: Table, options: Tables, data_names: Collection[str]) -> Samples:
+def _ids_without_genotypes(table: Table, options: Tables, data_names: Collection[str]) -> IdColumns:
     nobody = Ids(table.origin, pa.array([], pa.string()), None)
     ids = find_id_columns(table, nobody, options.id_column)
     if ids.assumed and any(table.find(name) == ids.iid for name in data_names):
@@ -114,10 +116,16 @@ def _listed_samples(table: Table, options: Tables, data_names: Collection[str]) 
             f"{table.origin}: its first column, {table.names[0]}, would be taken for the IDs; "
             "add a column IID that names each row"
         )
-    columns = [table.fetch(at).to_pylist() for at in (ids.iid, ids.fid) if at is not None]
     # With genotypes, such a row matches no sample. Here it would pass for one.
-    if columns[0][-1].casefold().rstrip(":") in ("total", "totals", "grand total", "sum", "mean"):
+    last = table.fetch(ids.iid)[-1].as_py()
+    if last.casefold().rstrip(":") in ("total", "totals", "grand total", "sum", "mean"):
         raise table.column(ids.iid).error(len(table) - 1, "looks like a summary row; delete it")
+    return ids
+
+
+def _listed_samples(table: Table, options: Tables, data_names: Collection[str]) -> Samples:
+    ids = _ids_without_genotypes(table, options, data_names)
+    columns = [table.fetch(at).to_pylist() for at in (ids.iid, ids.fid) if at is not None]
     distinct = np.array(list(dict.fromkeys(zip(*columns, strict=True))), object)
     fid = None if ids.fid is None else distinct[:, 1]
     return Samples.named(table.origin, distinct[:, 0], fid)
@@ -141,6 +149,18 @@ def tables_alone(options: Tables, names: Collection[str]) -> tuple[Samples, Matc
             each, table=each.table.take(rows), samples=kept_as[each.samples[rows]]
         )
     return samples.take(first.samples), _in_both_roles(matched, options)
+
+
+def table_of_records(options: Tables, names: Collection[str]) -> tuple[Table, IdColumns]:
+    """The rows of --pheno, in which an ID may repeat. `names` are columns that it should have."""
+    table = rows_where(_open(options, None, names)["pheno"], _parse_where(options.where))[0]
+    if not len(table):
+        raise GwasbfError(f"--where: no row of {table.origin} meets every condition; drop one")
+    ids = _ids_without_genotypes(table, options, options.pheno_name)
+    is_unnamed = ids.assumed and not table.names[0] and len(table.names) > 1
+    if is_unnamed and len(table.fetch(0).unique()) == len(table):  # R's or pandas' row numbers
+        ids = replace(ids, iid=1)
+    return table, ids
 
 
 def sample_file_traits(samples: Samples) -> SampleTable:

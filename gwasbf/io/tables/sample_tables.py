@@ -135,9 +135,7 @@ def match_table(
     prefix: str,
 ) -> SampleTable:
     """`prefix` names the columns of a table without a header."""
-    picking = {at: values for name, values in where.items() if (at := table.find(name)) is not None}
-    for index, values in picking.items():
-        table = _pick_rows(table, index, values)
+    table, picking = rows_where(table, where)
     ids = find_id_columns(table, samples, id_column)
     if not any(table.names) and not table.has_header:
         table = name_columns(table, ("IID",) if ids.fid is None else ("FID", "IID"), prefix)
@@ -163,6 +161,14 @@ def match_table(
     ]
     assumed = ids.iid if ids.assumed else None
     return SampleTable(table.take(used), sample_of_row[used], data_columns, len(table), assumed)
+
+
+def rows_where(table: Table, where: Mapping[str, list[str]]) -> tuple[Table, list[int]]:
+    """The rows that --where keeps, and the columns that picked them."""
+    picking = {at: values for name, values in where.items() if (at := table.find(name)) is not None}
+    for index, values in picking.items():
+        table = _pick_rows(table, index, values)
+    return table, list(picking)
 
 
 def _pick_rows(table: Table, index: int, values: list[str]) -> Table:
@@ -255,7 +261,10 @@ def _cure_for_repeats(table: Table, join: Join) -> str:
         if name and len(cells.take(rows).unique()) == len(rows) and 2 * size <= len(table):
             sizes[f"{name}={cells[int(rows[0])].as_py()}"] = size
     example = min(sizes, key=sizes.__getitem__, default="COLUMN=VALUE")
-    return f"keep one row for each sample, or pick rows with --where {example}"
+    return (
+        f"average repeated records with `gwasbf means` or `gwasbf run --environment "
+        f"{example.partition('=')[0]}`, or pick rows with --where {example}"
+    )
 
 
 def _log_matches(join: Join, n_found: int) -> None:

@@ -1,0 +1,178 @@
+"""A table with a row for each plot or record: its lines, factors and measurements."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from gwasbf.core.arrays import Floats, Ints
+from gwasbf.core.errors import GwasbfError
+from gwasbf.core.genotypes import Samples
+from gwasbf.core.log import log
+from gwasbf.core.messages import counted, some
+from gwasbf.io import limits
+from gwasbf.io.tables.labels import Levels, read_levels, spelled_twice
+from gwasbf.io.tables.missing_codes import MissingCodes, read_values
+from gwasbf.io.tables.names import chosen_names, with_commas
+from gwasbf.io.tables.opening import table_of_records
+from gwasbf.io.tables.reader import Table
+from gwasbf.io.tables.sample_tables import IdColumns
+from gwasbf.options.commands.means import MeansOptions
+from gwasbf.options.study import Tables
+from gwasbf.stats.adjusted_means import firsts, numbered
+
+# Numeric columns that describe the layout, and are no traits unless they are asked for.
+_LAYOUT = re.compile(
+    r"((rep(licate|lication)?|(sub)?block|blk|plot|row|col(umn)?|range|entry|year|trial|check)"
+    r"([ ._]?(no|nr|num|number|id))?|(.*[ ._]|[fi])?id)",
+    re.IGNORECASE,
+)
+_WITHIN_TRIALS = re.compile(r"rep|bl(oc)?k|row|col|range", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Records:
+    origin: str
+    samples: Samples  # the lines, in the order of their first rows
+    lines: Ints  # of each record
+    factors: dict[str, Ints]
+    environments: Levels | None
+    traits: dict[str, Floats]
+
+
+class _Reader:
+    def __init__(self, table: Table, ids: IdColumns, options: MeansOptions) -> None:
+        self.table, self.ids, self.options = table, ids, options
+        self.codes = MissingCodes.parse(options.missing_code)
+        for name in self.codes.by_column:
+            table.require(name, "--missing-code")
+        picking = (table.find(text.partition("=")[0].strip()) for text in options.where)
+        self.used = {ids.iid, ids.fid, *picking}
+
+    def levels(self, name: str, option: str) -> Levels:
+        if (index := self.table.require(name, option)) == self.ids.iid:
+            raise GwasbfError(
+                f"{option}: {name} is taken for the lines' IDs in {self.table.origin}; name the "
+                "column of those with --id-column"
+            )
+        self.used.add(index)
+        column = self.table.column(index)
+        levels = read_levels(read_values(column, self.codes.of(column.name, trait=False)))
+        if pair := levels.spelled_twice():
+            first, second = (levels.names[level] for level in pair)
+            problem = f"is also written {first!r}; use one spelling, or two that differ more"
+            column.refuse(levels.codes == levels.names.index(second), problem)
+        return levels
+
+    def factor(self, term: str) -> Ints:
+        """Each row's level, or −1. A:B has a level for each combination."""
+        names = [term] if self.table.find(term) is not None else term.split(":")
+        codes = np.array([self.levels(name, "--factors").codes for name in names])
+        return np.where((codes < 0).any(axis=0), -1, numbered(*(codes + 1)))
+
+    def _measurement(self, index: int, named: bool) -> Floats | None:
+        column = self.table.column(index)
+        values = read_values(column, self.codes.of(column.name, trait=True))
+        if not (named or values.missing.all() or values.is_numeric):
+            values.refuse_amounts(", or choose other traits with --pheno-name")
+            return None
+        values.refuse_words()
+        return values.numbers
+
+    def traits(self) -> dict[str, Floats]:
+        table, words = self.table, self.options.pheno_name
+        free = [name for at, name in enumerate(table.names) if name and at not in self.used]
+        names = chosen_names(words, [free], "--pheno-name")
+        names = names or [name for name in free if not _LAYOUT.fullmatch(name)]
+        found = {}
+        for index in dict.fromkeys(table.require(name, "--pheno-name") for name in names):
+            if index in self.used:
+                raise GwasbfError(
+                    f"--pheno-name: {table.names[index]} holds the IDs or a factor; choose another"
+                )
+            if (values := self._measurement(index, bool(words))) is not None:
+                found[table.names[index]] = values
+        if not found:
+            raise GwasbfError(f"{table.origin} has no numeric trait; name one with --pheno-name")
+        if not words and (others := [name for name in free if name not in found]):
+            log.info(f"These columns are neither traits nor factors: {some(others, 12)}.")
+        return found
+
+
+def _lines(table: Table, ids: IdColumns) -> tuple[Samples, Ints]:
+    cells = [table.fetch(at) for at in (ids.iid, ids.fid) if at is not None]
+    lines = numbered(*(each.dictionary_encode().indices.to_numpy() for each in cells))
+    iid, *fid = (each.take(firsts(lines)).to_pylist() for each in cells)
+    name = table.column(ids.iid).name
+    if len(iid) == len(table) and ids.assumed:
+        raise GwasbfError(
+            f"{table.origin}: no ID in its first column, {name}, is repeated; name the column of "
+            "the lines with --id-column"
+        )
+    if ids.assumed and _LAYOUT.fullmatch(name) and not name.lower().endswith(("id", "entry")):
+        raise GwasbfError(
+            f"{table.origin}: its first column, {name}, would be taken for the lines' IDs; name "
+            "the column of those with --id-column"
+        )
+    distinct = list(dict.fromkeys(iid))
+    if pair := spelled_twice(distinct):
+        log.warning(
+            f"{table.origin}: {distinct[pair[0]]!r} and {distinct[pair[1]]!r} are taken for two "
+            "lines. If they are one, use one spelling."
+        )
+    log.info(f"{table.origin}: {len(table):,} records of {len(iid):,} lines (column {name}).")
+    return Samples.named(table.origin, iid, fid[0] if fid else None), lines
+
+
+def _check_factors(factors: dict[str, Ints], is_nested: bool) -> None:
+    sizes = {name: len(np.unique(codes)) for name, codes in factors.items()}
+    if sum(sizes.values()) > limits.LEVELS:
+        raise GwasbfError(
+            f"the factors have {sum(sizes.values()):,} levels, and the limit is {limits.LEVELS:,}; "
+            f"leave out {max(sizes, key=sizes.__getitem__)}, or take fewer trials with --where"
+        )
+    for name, size in sizes.items():
+        log.info(f"Factor {name} has {counted(size, 'level')}.")
+    outer = None if is_nested else next((n for n in factors if not _WITHIN_TRIALS.match(n)), None)
+    for name in (n for n in factors if outer and _WITHIN_TRIALS.match(n) and ":" not in n):
+        if numbered(factors[name], factors[str(outer)]).max() >= sizes[name]:
+            log.warning(
+                f"Each {name} is given one effect in every {outer}. If each {outer} has its own, "
+                f"write {outer}:{name} in --factors."
+            )
+
+
+def read_records(options: MeansOptions) -> Records:
+    names = [*filter(None, [options.environment]), *options.factors]
+    table, ids = table_of_records(options.only(Tables), names)
+    reader, environments = _Reader(table, ids, options), None
+    if options.environment is not None:
+        environments = reader.levels(options.environment, "--environment")
+    terms = with_commas(options.factors, table.names, "--factors")
+    factors = {term: reader.factor(term) for term in terms}
+    if environments:
+        own = environments.codes
+        nested = {n: np.where(f < 0, -1, numbered(own + 1, f + 1)) for n, f in factors.items()}
+        factors = {str(options.environment): own} | {
+            f"{options.environment}:{name}": codes for name, codes in nested.items()
+        }
+    traits = reader.traits()
+    placed = np.logical_and.reduce(
+        [table.fetch(ids.iid).to_numpy(False) != "", *(f >= 0 for f in factors.values())]
+    )
+    measured = np.logical_or.reduce([~np.isnan(values) for values in traits.values()])
+    if not (placed & measured).any():
+        raise GwasbfError(f"{table.origin}: no row has an ID, every factor and a trait; check them")
+    if len(lost := np.flatnonzero(measured & ~placed)):
+        log.warning(
+            f"{table.origin}: {counted(len(lost), 'record')} without an ID or a factor cannot be "
+            f"used, such as {table.unit} {table.lines[lost[0]]:,}."
+        )
+    rows = np.flatnonzero(placed)
+    samples, lines = _lines(table.take(rows), ids)
+    factors = {name: codes[rows] for name, codes in factors.items()}
+    _check_factors(factors, environments is not None)
+    if environments:
+        environments = Levels(environments.names, environments.codes[rows])
+    traits = {name: values[rows] for name, values in traits.items()}
+    return Records(table.origin, samples, lines, factors, environments, traits)
