@@ -32,6 +32,7 @@ __all__ = [
     'heritability',
     'kinship',
     'loci',
+    'means',
     'merge',
     'meta',
     'pca',
@@ -98,6 +99,7 @@ def assoc(
     kinship_bfile: StrPath | Sequence[StrPath] | None = None,
     standardize: Literal['unit', 'hwe'] | None = None,
     no_loco: bool | None = False,
+    weights: str | None = None,
     null: StrPath | None = None,
     solver: Literal['auto', 'exact', 'iterative'] | None = 'auto',
     mixture: bool | None = False,
@@ -230,6 +232,9 @@ def assoc(
         Scale the GRM's SNPs by their SD or by √2pq. [default: unit]
     no_loco : bool
         Keep the tested chromosome in the GRM.
+    weights : str
+        Weight the samples by this column of `pheno`, such as their numbers of plots. `se` takes
+        1/se² from the table of `means`.
     null : StrPath
         Use the null model that `assoc --save-null` wrote.
     solver : Literal['auto', 'exact', 'iterative']
@@ -328,6 +333,7 @@ def assoc(
     kinship_bfile: StrPath | Sequence[StrPath] | None = None,
     standardize: Literal['unit', 'hwe'] | None = None,
     no_loco: bool | None = False,
+    weights: str | None = None,
     null: StrPath | None = None,
     solver: Literal['auto', 'exact', 'iterative'] | None = 'auto',
     mixture: bool | None = False,
@@ -460,6 +466,9 @@ def assoc(
         Scale the GRM's SNPs by their SD or by √2pq. [default: unit]
     no_loco : bool
         Keep the tested chromosome in the GRM.
+    weights : str
+        Weight the samples by this column of `pheno`, such as their numbers of plots. `se` takes
+        1/se² from the table of `means`.
     null : StrPath
         Use the null model that `assoc --save-null` wrote.
     solver : Literal['auto', 'exact', 'iterative']
@@ -1743,6 +1752,7 @@ def finemap(
     kinship_bfile: StrPath | Sequence[StrPath] | None = None,
     standardize: Literal['unit', 'hwe'] | None = None,
     no_loco: bool | None = False,
+    weights: str | None = None,
     null: StrPath | None = None,
     solver: Literal['auto', 'exact', 'iterative'] | None = 'auto',
     columns: str | dict[str, str] | Sequence[str | dict[str, str]] | None = None,
@@ -1873,6 +1883,9 @@ def finemap(
         Scale the GRM's SNPs by their SD or by √2pq. [default: unit]
     no_loco : bool
         Allow a GRM of one chromosome. It is always used whole.
+    weights : str
+        Weight the samples by this column of `pheno`, such as their numbers of plots. `se` takes
+        1/se² from the table of `means`.
     null : StrPath
         Use the null model that `assoc --save-null` wrote.
     solver : Literal['auto', 'exact', 'iterative']
@@ -1958,6 +1971,7 @@ def finemap(
     kinship_bfile: StrPath | Sequence[StrPath] | None = None,
     standardize: Literal['unit', 'hwe'] | None = None,
     no_loco: bool | None = False,
+    weights: str | None = None,
     null: StrPath | None = None,
     solver: Literal['auto', 'exact', 'iterative'] | None = 'auto',
     columns: str | dict[str, str] | Sequence[str | dict[str, str]] | None = None,
@@ -2088,6 +2102,9 @@ def finemap(
         Scale the GRM's SNPs by their SD or by √2pq. [default: unit]
     no_loco : bool
         Allow a GRM of one chromosome. It is always used whole.
+    weights : str
+        Weight the samples by this column of `pheno`, such as their numbers of plots. `se` takes
+        1/se² from the table of `means`.
     null : StrPath
         Use the null model that `assoc --save-null` wrote.
     solver : Literal['auto', 'exact', 'iterative']
@@ -3064,6 +3081,7 @@ def loci(
     kinship_bfile: StrPath | Sequence[StrPath] | None = None,
     standardize: Literal['unit', 'hwe'] | None = None,
     no_loco: bool | None = False,
+    weights: str | None = None,
     solver: Literal['auto', 'exact', 'iterative'] | None = 'auto',
     columns: str | dict[str, str] | Sequence[str | dict[str, str]] | None = None,
     n: str | int | Sequence[int] | None = None,
@@ -3198,6 +3216,9 @@ def loci(
         Scale the GRM's SNPs by their SD or by √2pq. [default: unit]
     no_loco : bool
         Keep the tested chromosome in the GRM.
+    weights : str
+        Weight the samples by this column of `pheno`, such as their numbers of plots. `se` takes
+        1/se² from the table of `means`.
     solver : Literal['auto', 'exact', 'iterative']
         Iterative is for large cohorts, and auto chooses by size and memory. [default: auto]
     columns : str | dict[str, str] | Sequence[str | dict[str, str]]
@@ -3283,6 +3304,7 @@ def loci(
     kinship_bfile: StrPath | Sequence[StrPath] | None = None,
     standardize: Literal['unit', 'hwe'] | None = None,
     no_loco: bool | None = False,
+    weights: str | None = None,
     solver: Literal['auto', 'exact', 'iterative'] | None = 'auto',
     columns: str | dict[str, str] | Sequence[str | dict[str, str]] | None = None,
     n: str | int | Sequence[int] | None = None,
@@ -3417,6 +3439,9 @@ def loci(
         Scale the GRM's SNPs by their SD or by √2pq. [default: unit]
     no_loco : bool
         Keep the tested chromosome in the GRM.
+    weights : str
+        Weight the samples by this column of `pheno`, such as their numbers of plots. `se` takes
+        1/se² from the table of `means`.
     solver : Literal['auto', 'exact', 'iterative']
         Iterative is for large cohorts, and auto chooses by size and memory. [default: auto]
     columns : str | dict[str, str] | Sequence[str | dict[str, str]]
@@ -3441,6 +3466,140 @@ def loci(
     DataFrame
         A row for each locus. None with `out`, which takes its place. The run record is in
         `attrs["run"]`.
+    """
+
+@overload
+def means(
+    *,
+    pheno: StrPath | DataFrame | Series,
+    pheno_name: str | Sequence[str] | None = None,
+    id_column: str | None = None,
+    where: str | Sequence[str] | None = None,
+    missing_code: str | float | Sequence[str | float] | None = None,
+    factors: str | Sequence[str] | None = None,
+    environment: str | None = None,
+    transform: Literal['rank-normal', 'log'] | None = None,
+    centre_sets: bool | None = False,
+    out: None = None,
+    out_format: Literal['csv', 'bgz', 'zst'] | None = None,
+    threads: int | None = None,
+    memory: str | None = None,
+    seed: int | None = 0,
+    by_environment: StrPath | None = None,
+    contrasts: StrPath | None = None,
+) -> DataFrame:
+    """Find each line's adjusted mean from repeated records, to use as `pheno`.
+
+    Least squares takes out the effects of trials, blocks and other factors. Each trait gets its
+    means and a column se(TRAIT). The log and the run record give its broad-sense heritability.
+
+    Parameters
+    ----------
+    pheno : StrPath | DataFrame | Series
+        A table with a row for each plot or record.
+    pheno_name : str | Sequence[str]
+        Traits. [default: all numeric measurements]
+    id_column : str
+        The column of sample IDs, where it is not the first.
+    where : str | Sequence[str]
+        Use only these rows, such as trial=2013.
+    missing_code : str | float | Sequence[str | float]
+        Missing value, or `none`. [default: -9]
+    factors : str | Sequence[str]
+        Columns to adjust for. Write trial:block where each trial has its own blocks.
+    environment : str
+        First average the replicates in each level of this column. `factors` are nested in it.
+    transform : Literal['rank-normal', 'log']
+        First take the logarithm or the inverse normal of all the records.
+    centre_sets : bool
+        Keep sets of lines that share no trial, and give every set the same mean.
+    out : StrPath
+        Write the table here: text, .gz or .parquet.
+    out_format : Literal['csv', 'bgz', 'zst']
+        Write tables with commas, or compressed for tabix or by Zstandard.
+    threads : int
+        Cores to use. [default: those of this job]
+    memory : str
+        Memory to use, such as 8G. [default: that of this job]
+    seed : int
+        The seed of every random draw. [default: 0]
+    by_environment : StrPath
+        Write each line's value in each environment here.
+    contrasts : StrPath
+        Write the contrasts between environments here, for a test of G×E.
+
+    Returns
+    -------
+    DataFrame
+        A row for each line, which `pheno` takes. None with `out`, which takes its place. The
+        run record is in `attrs["run"]`.
+    """
+
+@overload
+def means(
+    *,
+    pheno: StrPath | DataFrame | Series,
+    pheno_name: str | Sequence[str] | None = None,
+    id_column: str | None = None,
+    where: str | Sequence[str] | None = None,
+    missing_code: str | float | Sequence[str | float] | None = None,
+    factors: str | Sequence[str] | None = None,
+    environment: str | None = None,
+    transform: Literal['rank-normal', 'log'] | None = None,
+    centre_sets: bool | None = False,
+    out: StrPath | None = None,
+    out_format: Literal['csv', 'bgz', 'zst'] | None = None,
+    threads: int | None = None,
+    memory: str | None = None,
+    seed: int | None = 0,
+    by_environment: StrPath | None = None,
+    contrasts: StrPath | None = None,
+) -> DataFrame | None:
+    """Find each line's adjusted mean from repeated records, to use as `pheno`.
+
+    Least squares takes out the effects of trials, blocks and other factors. Each trait gets its
+    means and a column se(TRAIT). The log and the run record give its broad-sense heritability.
+
+    Parameters
+    ----------
+    pheno : StrPath | DataFrame | Series
+        A table with a row for each plot or record.
+    pheno_name : str | Sequence[str]
+        Traits. [default: all numeric measurements]
+    id_column : str
+        The column of sample IDs, where it is not the first.
+    where : str | Sequence[str]
+        Use only these rows, such as trial=2013.
+    missing_code : str | float | Sequence[str | float]
+        Missing value, or `none`. [default: -9]
+    factors : str | Sequence[str]
+        Columns to adjust for. Write trial:block where each trial has its own blocks.
+    environment : str
+        First average the replicates in each level of this column. `factors` are nested in it.
+    transform : Literal['rank-normal', 'log']
+        First take the logarithm or the inverse normal of all the records.
+    centre_sets : bool
+        Keep sets of lines that share no trial, and give every set the same mean.
+    out : StrPath
+        Write the table here: text, .gz or .parquet.
+    out_format : Literal['csv', 'bgz', 'zst']
+        Write tables with commas, or compressed for tabix or by Zstandard.
+    threads : int
+        Cores to use. [default: those of this job]
+    memory : str
+        Memory to use, such as 8G. [default: that of this job]
+    seed : int
+        The seed of every random draw. [default: 0]
+    by_environment : StrPath
+        Write each line's value in each environment here.
+    contrasts : StrPath
+        Write the contrasts between environments here, for a test of G×E.
+
+    Returns
+    -------
+    DataFrame
+        A row for each line, which `pheno` takes. None with `out`, which takes its place. The
+        run record is in `attrs["run"]`.
     """
 
 @overload
@@ -4904,6 +5063,7 @@ def settest(
     kinship_bfile: StrPath | Sequence[StrPath] | None = None,
     standardize: Literal['unit', 'hwe'] | None = None,
     no_loco: bool | None = False,
+    weights: str | None = None,
     null: StrPath | None = None,
     solver: Literal['auto', 'exact', 'iterative'] | None = 'auto',
     shard: str | tuple[int, int] | None = None,
@@ -5047,6 +5207,9 @@ def settest(
         Scale the GRM's SNPs by their SD or by √2pq. [default: unit]
     no_loco : bool
         Keep the tested chromosome in the GRM.
+    weights : str
+        Weight the samples by this column of `pheno`, such as their numbers of plots. `se` takes
+        1/se² from the table of `means`.
     null : StrPath
         Use the null model that `assoc --save-null` wrote.
     solver : Literal['auto', 'exact', 'iterative']
@@ -5134,6 +5297,7 @@ def settest(
     kinship_bfile: StrPath | Sequence[StrPath] | None = None,
     standardize: Literal['unit', 'hwe'] | None = None,
     no_loco: bool | None = False,
+    weights: str | None = None,
     null: StrPath | None = None,
     solver: Literal['auto', 'exact', 'iterative'] | None = 'auto',
     shard: str | tuple[int, int] | None = None,
@@ -5277,6 +5441,9 @@ def settest(
         Scale the GRM's SNPs by their SD or by √2pq. [default: unit]
     no_loco : bool
         Keep the tested chromosome in the GRM.
+    weights : str
+        Weight the samples by this column of `pheno`, such as their numbers of plots. `se` takes
+        1/se² from the table of `means`.
     null : StrPath
         Use the null model that `assoc --save-null` wrote.
     solver : Literal['auto', 'exact', 'iterative']

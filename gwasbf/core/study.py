@@ -1,11 +1,11 @@
 """Traits and covariates, aligned with the genotyped samples."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from gwasbf.core.arrays import Floats
+from gwasbf.core.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -19,10 +19,15 @@ class Trait:
     values: Floats
     binary: bool
     labels: list[str] | None = None  # the words for a control and a case, if it has any
+    weights: Floats | None = None  # for a mixed model: the inverse of each residual's variance
 
     @property
     def known(self) -> Floats:
         return self.values[~np.isnan(self.values)]
+
+    def take(self, rows: Ints) -> "Trait":
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, values=self.values[rows], weights=weights)
 
     @property
     def n_cases(self) -> int:

@@ -54,7 +54,8 @@ class Analysis:
             return Scaffolds.saved(self.grm.archive, self.grm.rows)
         if self.grm is None or self.solver != EXACT or self.spec.refit_h2:
             return None
-        study = self.study
+        if (study := self.study).is_weighted:
+            return None
         return Scaffolds.of(self.grm, study.cohort.genome, np.flatnonzero(study.phenotyped))
 
     @property
@@ -97,7 +98,7 @@ class Analysis:
         """
         n = len(self.grm.rows) if isinstance(self.grm, SavedNull) else self.study.phenotyped.sum()
         can_list = longest_list(int(n)) >= 0 and not self.study.cohort.genotypes.has_dosages
-        can_list &= self._scans_main_effects or self.tests_sets
+        can_list &= (self._scans_main_effects or self.tests_sets) and not self.study.is_weighted
         if not (can_list and self.grm and self.solver == EXACT):
             return frozenset()
         keys, sizes = np.unique(self.strata(), return_counts=True)

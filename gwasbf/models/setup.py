@@ -32,6 +32,11 @@ def choose_models(study: Study, name: str, command: str) -> list[Model]:
     """Each trait's model, from --model."""
     models = [named_model(name, command, binary=trait.binary) for trait in study.traits]
     for trait, model in zip(study.traits, models, strict=True):
+        if trait.weights is not None and not model.takes_weights:
+            raise UsageError(
+                f"--weights needs --model lmm, and trait {trait.name!r} would get {model.name}; "
+                "give that model, or choose other traits with --pheno-name"
+            )
         if model.case_control and not trait.binary:
             cure = f", or use --model {BY_TRAIT}" if model.mixed else ""
             raise GwasbfError(
@@ -49,6 +54,7 @@ def load_tested_study(options: ModelOptions, machine: Machine, whole_genome: boo
         quantitative=is_quantitative(options.model, options.name),
         condition=options.condition,
         whole_genome=whole_genome or builds_grm,
+        weights=options.weights,
     )
 
 
@@ -87,6 +93,8 @@ def with_solver(
 ) -> Analysis:
     """Without this step, a mixed model is exact. `solved_snps`: how many are in sets."""
     models = list(dict.fromkeys(analysis.models))
+    if analysis.study.is_weighted:
+        options.refuse_exact_only(options.solver)
     for model in models:
         for name in (name for name in options.exact_only if name in model.refuses):
             raise UsageError(

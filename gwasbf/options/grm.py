@@ -11,6 +11,7 @@ from gwasbf.options.kinds import (
     PREFIXES,
     SWITCH,
     TABLE,
+    TEXT,
     TableSource,
     choice,
     listed,
@@ -21,6 +22,8 @@ from gwasbf.options.study import VARIANT_QC
 EXACT, ITERATIVE = "exact", "iterative"
 MATRIX_IS_EXACT = {"--kinship": "it works from SNPs, not from a matrix"}
 KINSHIP_IS_EXACT = {"--kinship": MATRIX_IS_EXACT["--kinship"] + "; give them with --kinship-bfile"}
+FROM_SE = "se"  # as --weights
+WEIGHTS_ARE_EXACT = {"--weights": "it takes every residual to have one variance"}
 CODING = {  # whose products each kernel starts from
     "additive": "additive",
     "dominance": "dominance",
@@ -59,6 +62,12 @@ class GrmOptions(Options, heading="Mixed model"):
     kinship_bfile: tuple[str, ...] = option(PREFIXES, "Build the GRM from these SNPs.")
     standardize: str = varied(STANDARDIZE, conditional=True)
     no_loco: bool = option(SWITCH, "Keep the tested chromosome in the GRM.", False)
+    weights: str | None = option(
+        TEXT,
+        "Weight the samples by this column of --pheno, such as their numbers of plots. "
+        f"`{FROM_SE}` takes 1/se² from the table of `means`.",
+        metavar="COLUMN",
+    )
     null: str | None = option(PATH, "Use the null model that `assoc --save-null` wrote.")
 
 
@@ -72,7 +81,7 @@ class Solving(Options, heading="Mixed model"):
     @property
     def exact_only(self) -> dict[str, str]:
         """The options given that only the exact solver serves, each with the reason."""
-        return {}
+        return WEIGHTS_ARE_EXACT if isinstance(self, GrmOptions) and self.weights else {}
 
     def refuse_exact_only(self, solver: str, origin: str = "--solver iterative") -> None:
         if solver == ITERATIVE:

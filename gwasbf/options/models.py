@@ -21,6 +21,7 @@ class Model:
     snp_test_detail: str = ""  # follows `method`, for tests of one SNP
     mixed: bool = False  # it takes a GRM
     case_control: bool = False  # it needs a trait with two values, and gives log odds
+    takes_weights: bool = False  # of the samples, with the exact solver
     columns: tuple[str, ...] = ()  # that it adds to a scan's table
     lacks: tuple[str, ...] = ()  # options that mean nothing to it
     refuses: Mapping[str, str] = field(default_factory=dict)  # flags it cannot serve, and why
@@ -55,6 +56,7 @@ _ALL = (
         },
         ("assoc", "settest", "finemap"),
         mixed=True,
+        takes_weights=True,
         columns=("h2",),
     ),
     Model(

@@ -28,7 +28,7 @@ from gwasbf.results.writer import Destination, ResultWriter, State
 FORMAT = ArchiveFormat("gwasbf-checkpoint", 3, "a checkpoint", "remove it to start again")
 CHECKPOINT_SUFFIX = ".checkpoint"
 # What the runs of a release without these options did, where that must be compared.
-ONCE_ABSENT: dict[str, Any] = {"--max-p": None, "--mixture": False}
+ONCE_ABSENT: dict[str, Any] = {"--max-p": None, "--mixture": False, "--weights": None}
 SPARSENESS = 50  # a checkpoint waits this many times as long as the last one took
 _START_AGAIN = "or remove the checkpoint to start again"
 

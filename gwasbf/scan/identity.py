@@ -53,9 +53,10 @@ def _study_digests(study: Study) -> dict[str, str]:
         analysed = analysed[np.argsort(fid[analysed], kind="stable")]
     rows = analysed[np.argsort(iid[analysed], kind="stable")]
     traits = (part for t in study.traits for part in (t.name, values_digest(t.values[rows])))
+    weights = (values_digest(t.weights[rows]) for t in study.traits if t.weights is not None)
     return {
         "the samples": digest_of(["\0".join(iid[rows])]),
-        "the traits": digest_of(traits),
+        "the traits": digest_of(itertools.chain(traits, weights)),
         "the covariates": covariates_digest(study.covariates, rows),
         COVARIATE_NAMES: named_covariates_digest(study.covariates, rows),
     }

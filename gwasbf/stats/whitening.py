@@ -218,6 +218,29 @@ class Triangular:
         return rows
 
 
+class Weighted:
+    """For h²K + (1 − h²)D with D diagonal, from a rotation for the kernel SKS, where S = D^(−½)."""
+
+    def __init__(self, scaled: Rotation, roots: Floats) -> None:
+        """`roots` is the diagonal of S."""
+        self._scaled, self._roots = scaled, roots
+
+    def root(self, h2: float) -> Root:
+        return self._scaled.root(h2)
+
+    def rotate(self, rows: Floats) -> Floats:
+        return self._scaled.rotate(rows * self._roots)
+
+    def rotate_back(self, rows: Floats) -> Floats:
+        return self._scaled.rotate_back(rows) * self._roots
+
+    def precision_diagonal(self, h2: float) -> Floats:
+        return self._scaled.precision_diagonal(h2) * self._roots**2
+
+    def colour(self, rows: Floats, h2: float) -> Floats:
+        return self._scaled.colour(rows, h2) / self._roots
+
+
 class Precision:
     """V⁻¹ in full, made when it is first needed. The threads that need it share out its strips."""
 

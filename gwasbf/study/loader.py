@@ -17,6 +17,7 @@ from gwasbf.core.study import Covariates, RawCovariates, Trait
 from gwasbf.io import limits
 from gwasbf.io.tables.names import with_commas
 from gwasbf.io.tables.study_tables import StudyTables
+from gwasbf.io.tables.weights import read_weighted
 from gwasbf.kernels.packed import dense
 from gwasbf.options.kinds import paths_among
 from gwasbf.options.study import CohortOptions, StudyOptions, Tables
@@ -218,6 +219,7 @@ def load_study(
     whole_genome: bool = False,
     roster: Roster | None = None,
     mixed: bool = False,
+    weights: str | None = None,
 ) -> Study:
     """`quantitative`: the model takes any trait as a number.
 
@@ -225,6 +227,6 @@ def load_study(
     """
     whole_genome, mixed = whole_genome or bool(condition), mixed or options.is_mixed
     inputs = open_inputs(options, machine, whole_genome=whole_genome, roster=roster, mixed=mixed)
-    traits, raw = inputs.tables.read(quantitative=quantitative)
+    traits, raw = read_weighted(inputs.tables, weights, quantitative=quantitative)
     layout = CovariateLayout.of(raw, bases_among(raw, options.basis))
     return build_study(inputs, traits, raw, layout, machine, condition=condition)

@@ -41,6 +41,10 @@ class Study:
         return tuple(trait.name for trait in self.traits)
 
     @property
+    def is_weighted(self) -> bool:
+        return any(trait.weights is not None for trait in self.traits)
+
+    @property
     def phenotyped(self) -> Bools:
         """The samples that have any trait."""
         return np.logical_or.reduce([~np.isnan(trait.values) for trait in self.traits])
@@ -53,7 +57,7 @@ class Study:
         return [(np.frombuffer(key, np.bool_).copy(), indices) for key, indices in groups.items()]
 
     def take_samples(self, rows: Ints) -> "Study":
-        traits = tuple(replace(trait, values=trait.values[rows]) for trait in self.traits)
+        traits = tuple(trait.take(rows) for trait in self.traits)
         covariates = replace(self.covariates, values=self.covariates.values[rows])
         cohort = self.cohort.take_samples(rows)
         return replace(self, cohort=cohort, covariates=covariates).with_traits(traits)

@@ -45,6 +45,7 @@ from gwasbf.study.study import Study
 def _warn_of_another_model(scan: RunRecord, study: Study, options: FinemapOptions) -> None:
     """`scan` is what the record of the loci says of their scan."""
     repeated = {"transform": options.transform, "coding": "additive", "interaction": None}
+    repeated["weights"] = options.weights
     model = MODELS.get(str(scan.option("model")))
     lacking = [f"--model {model.name}"] if model and model.mixed and not options.is_mixed else []
     lacking += [

@@ -61,7 +61,7 @@ def _count_loci(
 
 def _scan_model(scan: RunRecord) -> Section:
     """What `finemap` should repeat of the scan."""
-    names = ("model", "transform", "coding", "interaction", "no_saddlepoint")
+    names = ("model", "transform", "coding", "interaction", "no_saddlepoint", "weights")
     return {"options": {name: scan.option(name) for name in names}, "covariates": scan.covariates}
 
 

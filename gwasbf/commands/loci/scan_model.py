@@ -28,9 +28,10 @@ class ScanModel:
         flag, scan, covariates = self.flag, self.scan, self.study.covariates.names
         if scan.option("interaction"):
             raise UsageError(f"{flag} does not apply to a scan of --interaction")
-        if (transform := scan.option("transform")) != self.options.transform:
-            had = f"--transform {transform}" if transform else "no --transform"
-            raise UsageError(f"{flag}: the scan had {had}; give the same here")
+        for name in ("transform", "weights"):
+            if (value := scan.option(name)) != getattr(self.options, name):
+                had = f"--{name} {value}" if value else f"no --{name}"
+                raise UsageError(f"{flag}: the scan had {had}; give the same here")
         if scan.covariates is not None and set(scan.covariates) != set(covariates):
             raise UsageError(
                 f"{flag}: the scan's covariates were {some(scan.covariates) or 'none'}, "

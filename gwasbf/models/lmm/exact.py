@@ -20,6 +20,7 @@ from gwasbf.models.fits import NullFit
 from gwasbf.models.lmm import log_fits
 from gwasbf.models.lmm.exact_fit import BLOCK_VARIANTS, SINGLE_FROM, ExactFit
 from gwasbf.models.lmm.pooled_fit import PooledLmmFit
+from gwasbf.models.lmm.weighted import WeightedWhitenings
 from gwasbf.models.lmm.whitenings import (
     FittedWhitenings,
     Rotations,
@@ -46,6 +47,8 @@ def _whitenings(analysis: Analysis, machine: Machine) -> FittedWhitenings | Save
     factored = factored_strata(analysis)
     served = np.isin(analysis.strata()[analysis.study.cohort.chosen], factored).sum()
     per_kinship, refit_h2 = served / max(len(factored), 1), analysis.spec.refit_h2
+    if analysis.study.is_weighted:
+        return WeightedWhitenings(analysis.grm, None, refit_h2, per_kinship, machine.cluster)
     return FittedWhitenings(
         analysis.grm, analysis.scaffolds, refit_h2, per_kinship, machine.cluster
     )

@@ -62,10 +62,15 @@ class AssocOptions(ModelOptions, Tails, Solving, Priors, Sharding, Scheduling, h
     def exact_only(self) -> dict[str, str]:
         given = {flag(name) for name, value in vars(self).items() if value is not False}
         given.add(f"--coding {self.coding}")
-        return {name: reason for name, reason in _EXACT_ONLY.items() if name in given}
+        return super().exact_only | {
+            name: why for name, why in _EXACT_ONLY.items() if name in given
+        }
 
     def check(self) -> None:
         self.refuse_unless_mixed("refit_h2", "solver", "save_null", "mixture")
+        if self.weights:
+            unweighted = ("mixture", "refit_h2", "interaction", "permutations", "save_null")
+            self.refuse(unweighted, "cannot be used with --weights; leave one out")
         if self.mixture:
             reason = "cannot be used with --mixture, which needs the other chromosomes' SNPs apart"
             self.refuse(["kinship", "no_loco"], f"{reason}; leave one out")

@@ -44,7 +44,7 @@ class FinemapOptions(ModelOptions, Solving, SetOptions, OtherTools, heading="Fin
 
     @property
     def exact_only(self) -> dict[str, str]:
-        return {} if self.kinship is None else KINSHIP_IS_EXACT
+        return super().exact_only | ({} if self.kinship is None else KINSHIP_IS_EXACT)
 
     def check(self) -> None:
         if bool(self.region) == (self.loci is not None):

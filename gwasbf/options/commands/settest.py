@@ -104,7 +104,7 @@ class SettestOptions(ModelOptions, Solving, Tails, Sharding, heading="Sets"):
 
     @property
     def exact_only(self) -> dict[str, str]:
-        return {} if self.kinship is None else KINSHIP_IS_EXACT
+        return super().exact_only | ({} if self.kinship is None else KINSHIP_IS_EXACT)
 
     @property
     def lists_genes(self) -> bool:
