@@ -29,6 +29,7 @@ __all__ = [
     'export',
     'finemap',
     'fit',
+    'gxe',
     'heritability',
     'kinship',
     'loci',
@@ -2341,6 +2342,110 @@ def fit(
     """
 
 @overload
+def gxe(
+    *,
+    loci: StrPath | DataFrame | Sequence[StrPath | DataFrame],
+    main: StrPath | DataFrame,
+    environments: StrPath | DataFrame,
+    joint: StrPath | DataFrame | None = None,
+    out: None = None,
+    out_format: Literal['csv', 'bgz', 'zst'] | None = None,
+    threads: int | None = None,
+    memory: str | None = None,
+    seed: int | None = 0,
+    effects: StrPath | None = None,
+    plot: StrPath | None = None,
+) -> DataFrame:
+    """List each locus's main effect, its test of G×E and its effect in each environment.
+
+    It joins the scans of one trait that `run --environment` makes, at the lead SNPs of its
+    loci.
+
+    Parameters
+    ----------
+    loci : StrPath | DataFrame | Sequence[StrPath | DataFrame]
+        A table of `loci`, of the means or of G×E. Repeat it for both.
+    main : StrPath | DataFrame
+        The scan of the lines' means.
+    environments : StrPath | DataFrame
+        The scan of the table of `means --by-environment`.
+    joint : StrPath | DataFrame
+        The test of G×E: `meta --correlated --joint` of the scan of `means --contrasts`.
+    out : StrPath
+        Write the table here: text, .gz or .parquet.
+    out_format : Literal['csv', 'bgz', 'zst']
+        Write tables with commas, or compressed for tabix or by Zstandard.
+    threads : int
+        Cores to use. [default: those of this job]
+    memory : str
+        Memory to use, such as 8G. [default: that of this job]
+    seed : int
+        The seed of every random draw. [default: 0]
+    effects : StrPath
+        Write a row for each locus and environment here.
+    plot : StrPath
+        Draw each locus's effect by environment: .pdf, .svg or .png.
+
+    Returns
+    -------
+    DataFrame
+        A row for each locus. None with `out`, which takes its place. The run record is in
+        `attrs["run"]`.
+    """
+
+@overload
+def gxe(
+    *,
+    loci: StrPath | DataFrame | Sequence[StrPath | DataFrame],
+    main: StrPath | DataFrame,
+    environments: StrPath | DataFrame,
+    joint: StrPath | DataFrame | None = None,
+    out: StrPath | None = None,
+    out_format: Literal['csv', 'bgz', 'zst'] | None = None,
+    threads: int | None = None,
+    memory: str | None = None,
+    seed: int | None = 0,
+    effects: StrPath | None = None,
+    plot: StrPath | None = None,
+) -> DataFrame | None:
+    """List each locus's main effect, its test of G×E and its effect in each environment.
+
+    It joins the scans of one trait that `run --environment` makes, at the lead SNPs of its
+    loci.
+
+    Parameters
+    ----------
+    loci : StrPath | DataFrame | Sequence[StrPath | DataFrame]
+        A table of `loci`, of the means or of G×E. Repeat it for both.
+    main : StrPath | DataFrame
+        The scan of the lines' means.
+    environments : StrPath | DataFrame
+        The scan of the table of `means --by-environment`.
+    joint : StrPath | DataFrame
+        The test of G×E: `meta --correlated --joint` of the scan of `means --contrasts`.
+    out : StrPath
+        Write the table here: text, .gz or .parquet.
+    out_format : Literal['csv', 'bgz', 'zst']
+        Write tables with commas, or compressed for tabix or by Zstandard.
+    threads : int
+        Cores to use. [default: those of this job]
+    memory : str
+        Memory to use, such as 8G. [default: that of this job]
+    seed : int
+        The seed of every random draw. [default: 0]
+    effects : StrPath
+        Write a row for each locus and environment here.
+    plot : StrPath
+        Draw each locus's effect by environment: .pdf, .svg or .png.
+
+    Returns
+    -------
+    DataFrame
+        A row for each locus. None with `out`, which takes its place. The run record is in
+        `attrs["run"]`.
+    """
+
+@overload
 def heritability(
     *,
     bfile: StrPath | Sequence[StrPath] | None = None,
@@ -3679,7 +3784,9 @@ def meta(
     results: StrPath | DataFrame | Sequence[StrPath | DataFrame],
     *more: StrPath | DataFrame,
     correlated: bool | None = False,
+    joint: bool | None = False,
     trait: str | Sequence[str] | None = None,
+    label: str | None = None,
     prior_sd: str | float | Sequence[float] | None = (0.05, 0.1, 0.2, 0.4),
     prior_prob: float | None = 0.0001,
     columns: str | dict[str, str] | Sequence[str | dict[str, str]] | None = None,
@@ -3702,8 +3809,13 @@ def meta(
         The scans' tables.
     correlated : bool
         The scans share samples: overlapping cohorts, traits or environments.
+    joint : bool
+        Make p the test of an effect in any scan, beyond each one's λ, and give no common
+        effect.
     trait : str | Sequence[str]
         Use only these traits.
+    label : str
+        The name in the table's column `trait`. [default: the scans' own, or meta]
     prior_sd : str | float | Sequence[float]
         Prior SDs of an allele's effect. [default: 0.05,0.1,0.2,0.4]
     prior_prob : float
@@ -3737,7 +3849,9 @@ def meta(
     results: StrPath | DataFrame | Sequence[StrPath | DataFrame],
     *more: StrPath | DataFrame,
     correlated: bool | None = False,
+    joint: bool | None = False,
     trait: str | Sequence[str] | None = None,
+    label: str | None = None,
     prior_sd: str | float | Sequence[float] | None = (0.05, 0.1, 0.2, 0.4),
     prior_prob: float | None = 0.0001,
     columns: str | dict[str, str] | Sequence[str | dict[str, str]] | None = None,
@@ -3760,8 +3874,13 @@ def meta(
         The scans' tables.
     correlated : bool
         The scans share samples: overlapping cohorts, traits or environments.
+    joint : bool
+        Make p the test of an effect in any scan, beyond each one's λ, and give no common
+        effect.
     trait : str | Sequence[str]
         Use only these traits.
+    label : str
+        The name in the table's column `trait`. [default: the scans' own, or meta]
     prior_sd : str | float | Sequence[float]
         Prior SDs of an allele's effect. [default: 0.05,0.1,0.2,0.4]
     prior_prob : float
@@ -4849,8 +4968,11 @@ def run(
     no_mixture: bool | None = False,
     clump_kb: float | None = None,
     flank_kb: float | None = None,
+    environment: str | None = None,
+    factors: str | Sequence[str] | None = None,
     kinship_bfile: StrPath | Sequence[StrPath] | None = None,
     solver: Literal['auto', 'exact', 'iterative'] | None = 'auto',
+    weights: str | None = None,
     prevalence: float | None = None,
     prior_sd: str | float | Sequence[float] | None = (0.05, 0.1, 0.2, 0.4),
     prior_prob: float | None = 0.0001,
@@ -4870,6 +4992,9 @@ def run(
     commands that repeat it, so its tables must be files. Here the filters have defaults: `mind`
     and `geno` 0.1 (up to 0.5 where gaps are common), `maf` 0.01, `mac` 10 (20 in inbred lines),
     and `min_info` 0.3 for dosages.
+
+    With several traits it adds their genetic correlations and a joint test. With `environment`
+    it scans the lines' means and each environment, and tests G×E.
 
     Parameters
     ----------
@@ -4965,10 +5090,17 @@ def run(
         Window on either side of the lead SNP. [default: LD's reach]
     flank_kb : float
         Added on either side of each locus. [default: by LD and SNP density]
+    environment : str
+        `pheno` has a row for each plot, and this column names its trial. Adds tests of G×E.
+    factors : str | Sequence[str]
+        Columns to adjust for inside each trial, such as block.
     kinship_bfile : StrPath | Sequence[StrPath]
         Take the GRM, h² and PCs from these SNPs.
     solver : Literal['auto', 'exact', 'iterative']
         Iterative is for large cohorts, and auto chooses by size and memory. [default: auto]
+    weights : str
+        Weight the samples by this column of `pheno`, such as their numbers of plots. `se` takes
+        1/se² from the table of `means`.
     prevalence : float
         The share of cases in the population, for h² on the liability scale.
     prior_sd : str | float | Sequence[float]

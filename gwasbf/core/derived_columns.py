@@ -7,3 +7,7 @@ def se_column(trait: str) -> str:
 
 def environment_column(trait: str, environment: str) -> str:
     return f"{trait}@{environment}"
+
+
+def gxe_label(trait: str) -> str:
+    return f"{trait} G×E"

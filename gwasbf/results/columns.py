@@ -54,6 +54,9 @@ COLOC = (
     *("trait_1", "trait_2", "locus", "chrom", "start", "end", "n_snps", *HYPOTHESES),
     *("set_1", "set_2", "lead_1", "lead_2", "shared_snp", "shared_snp_pp", "note"),
 )
+OF_GXE_LOCUS = ("trait", "locus", *VARIANT, "found_by", "beta_main", "se_main", "p_main", "p_gxe")
+GXE = (*OF_GXE_LOCUS, "n_environments", "neg_log10_p_main", "neg_log10_p_gxe")
+EFFECTS = (*OF_GXE_LOCUS, "environment", "n", "beta", "se", "p")
 TOTAL = "all"  # the `component` of a trait's whole heritability
 
 _TEXT = (
@@ -74,6 +77,8 @@ COLUMN_TYPES = (
     | dict.fromkeys((*HYPOTHESES, "shared_snp_pp"), pa.float64())
     | dict.fromkeys(("trait_1", "trait_2", "lead_1", "lead_2", "shared_snp"), pa.string())
     | dict.fromkeys(("set_1", "set_2"), pa.int64())
+    | dict.fromkeys((*OF_GXE_LOCUS[-4:], *GXE[-2:]), pa.float64())
+    | {"found_by": pa.string(), "environment": pa.string(), "n_environments": pa.int64()}
     | dict.fromkeys(_TEXT, pa.string())
     | dict.fromkeys([*_WHOLE, "n_carriers"], pa.int64())
 )

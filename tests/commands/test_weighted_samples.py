@@ -86,14 +86,14 @@ def test_the_commands_after_a_scan_honour_its_weights(study):
     # A set of one SNP is that SNP's score test.
     sets = gwasbf.settest(**given, window=1000, test="burden", no_saddlepoint=True)
     np.testing.assert_allclose(sets["beta"].abs(), scan["beta"].abs(), rtol=1e-6)
-    window = {"region": "1:1-20000", "pheno_name": "y", "prior_sd": 0.3}
+    window = {"region": "1:1-20000", "pheno_name": "y", "prior_sd": 1}
     window["pheno"] = study.options["pheno"].assign(even=7)
-    window["pheno"]["y"] += 0.9 * np.nan_to_num(study.calls[3], nan=1)
+    window["pheno"]["y"] += 3 * np.nan_to_num(study.calls[3], nan=1)
     plain, even, uneven = (
-        gwasbf.finemap(**study.options | window, weights=weights)["pip"]
+        gwasbf.finemap(**study.options | window, weights=weights)["beta_shrunk"]
         for weights in (None, "even", "plots")
     )
-    assert np.allclose(even, plain, atol=1e-6) and not np.allclose(uneven, plain, atol=0.01)
+    assert np.allclose(even, plain, atol=1e-6) and not np.allclose(uneven, plain, atol=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -48,8 +48,8 @@ def _fit_traits(records: Records, options: MeansOptions) -> dict[str, TraitMeans
             f"{records.origin} has no trait to analyse: {'; '.join(skipped[:3])}; check the IDs "
             "and --factors"
         )
-    for reason in skipped:
-        log.warning(f"{records.origin}: a column is skipped, as {reason}.")
+    for text in skipped:
+        log.warning(f"{records.origin}: a column is skipped, as {text}.")
     return found
 
 

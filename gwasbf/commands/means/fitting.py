@@ -93,7 +93,7 @@ class Fitter:
             return range(1)
         what = "Only the largest has means. If the sets are alike on average, give --centre-sets"
         if self._options.centre_sets:
-            count = max(np.count_nonzero(sizes >= FEWEST_IN_SET), 1)
+            count = max(int((sizes >= FEWEST_IN_SET).sum()), 1)
             what = f"Each set of at least {FEWEST_IN_SET} lines is given the same mean"
         log.warning(
             f"For {name}, the lines fall into {len(sizes):,} sets that the design cannot compare, "
@@ -167,7 +167,7 @@ class Fitter:
         self._warn_of_interaction(name, fit, layout)
         # Piepho and Möhring 2007: the means' variance, less half that of a difference's error.
         vg = np.maximum(spread - error, 0) / df
-        facts = {"records": len(rows), "lines": int(np.count_nonzero(~np.isnan(means)))}
+        facts: Section = {"records": len(rows), "lines": int(np.count_nonzero(~np.isnan(means)))}
         facts |= {"sets": int(design.sets.max()) + 1, "df": layout.df, "vg": vg, "ve": noise}
         facts["broad_sense_h2"] = vg / (vg + error / df)
         return TraitMeans(means, se, facts, *self._by_environment(rows, y, fit, layout, noise > 0))

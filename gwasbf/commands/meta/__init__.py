@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from gwasbf.commands.meta.combining import Combiner
-from gwasbf.commands.meta.correlation import scan_correlation
-from gwasbf.commands.meta.rows import MetaRows
+from gwasbf.commands.meta.correlation import scan_correlation, scan_inflation
+from gwasbf.commands.meta.rows import JointRows, MetaRows
 from gwasbf.commands.meta.studies import check_table, studies_of
 from gwasbf.commands.meta.union import Scan, Union
 from gwasbf.core.arrays import Floats
@@ -26,7 +26,7 @@ BLOCK_CELLS = 2**15  # scans × variants, so that a block's arrays stay in the c
 OTHER_UNITS = 1.5  # the ratio of two scans' trait SDs
 
 
-def _trait_sds(scans: Sequence[Scan]) -> Floats:
+def _trait_sds(scans: Sequence[Scan], joint: bool) -> Floats:
     """The units of each scan's priors. A scan that cannot show them takes the others'."""
     sds = np.array([scan.trait_sd for scan in scans])
     if np.isnan(sds).all():
@@ -41,7 +41,7 @@ def _trait_sds(scans: Sequence[Scan]) -> Floats:
             "`export`, `finemap` and LD score regression need; give --n."
         )
     low, high = scans[int(np.nanargmin(sds))], scans[int(np.nanargmax(sds))]
-    if high.trait_sd > OTHER_UNITS * low.trait_sd:
+    if high.trait_sd > OTHER_UNITS * low.trait_sd and not joint:
         log.warning(
             f"The trait's SD is about {low.trait_sd:.3g} in {low.name} and {high.trait_sd:.3g} in "
             f"{high.name}. If their units differ, beta and the heterogeneity mean little; p_any "
@@ -50,12 +50,12 @@ def _trait_sds(scans: Sequence[Scan]) -> Floats:
     return np.where(np.isnan(sds), np.nanmedian(sds), sds)
 
 
-def _has_one_scale(scans: Sequence[Scan], correlated: bool) -> bool:
+def _has_one_scale(scans: Sequence[Scan], options: MetaOptions) -> bool:
     kinds = {scan.case_control: scan.name for scan in scans}
-    if len(kinds) == 1:
-        return True
+    if len(kinds) == 1 or options.joint:
+        return len(kinds) == 1
     both = f"{kinds[True]} has log odds ratios, and {kinds[False]} has not"
-    if not correlated:
+    if not options.correlated:
         raise GwasbfError(
             f"{both}; scan a case/control trait with --model logistic or glmm, export its linear "
             "scan as ssf, or mark another tool's log odds ratios with --cases"
@@ -75,9 +75,10 @@ def _gather(options: MetaOptions, machine: Machine) -> tuple[Union, list[str]]:
             for study in studies_of(table, tables, options, machine):
                 union.add(study)
                 del study  # before the next is read
-    if len(union.scans) < 2:
+    if len(union.scans) > 1:
+        union.check_shared()
+    elif not options.joint:
         raise UsageError("give at least two scans, or with --correlated a scan of several traits")
-    union.check_shared()
     return union, [path for table in tables for path in table.inputs]
 
 
@@ -90,12 +91,17 @@ def _findings(union: Union, correlation: Floats | None) -> Section:
 def meta(options: MetaOptions, machine: Machine) -> pd.DataFrame | None:
     union, inputs = _gather(options, machine)
     scans, size = union.scans, len(union.variants)
-    one_scale = _has_one_scale(scans, options.correlated)
+    one_scale = _has_one_scale(scans, options)
     correlation = scan_correlation(union, options.correlated)
-    combiner = Combiner(_trait_sds(scans)[:, None], options.prior_sd, correlation, one_scale)
+    sds, findings = _trait_sds(scans, options.joint), _findings(union, correlation)
+    combiner = Combiner(sds[:, None], options.prior_sd, correlation, one_scale)
     trait = scans[0].trait if len({scan.trait for scan in scans}) == 1 else "meta"
+    trait = options.label or trait
     order, step = union.order(), max(BLOCK_CELLS // len(scans), 2**12)
     rows = MetaRows(union, combiner, trait, options.prior_prob)
+    if options.joint:
+        findings["scan_lambdas"] = (inflation := scan_inflation(union)).tolist()
+        rows = JointRows(union, combiner, trait, options.prior_prob, inflation)
     with deliver(options, inputs, [trait]) as delivery:
 
         def encoded(start: int) -> list[Any]:
@@ -108,5 +114,5 @@ def meta(options: MetaOptions, machine: Machine) -> pd.DataFrame | None:
             delivery.rows.write(pieces)
         log.info(f"Combined {len(scans)} scans at {counted(size, 'variant')}.")
         counts = {"rows_written": size, "rows_tested": size}
-        delivery.record = RunRecord(counts=counts, traits={trait: _findings(union, correlation)})
+        delivery.record = RunRecord(counts=counts, traits={trait: findings})
     return delivery.frame()

@@ -3,11 +3,11 @@
 import numpy as np
 
 from gwasbf.commands.meta.union import Union
-from gwasbf.core.arrays import Floats, Ints
+from gwasbf.core.arrays import Floats
 from gwasbf.core.errors import GwasbfError
 from gwasbf.core.log import log
 from gwasbf.stats.inflation import COMMON_MAF
-from gwasbf.stats.meta.overlap import null_correlation, positive_definite
+from gwasbf.stats.meta.overlap import null_correlation, null_variance, positive_definite
 
 SAMPLED, SAMPLED_FOR_WARNING = 200_000, 20_000
 FEWEST_SNPS, SNPS_PER_SCAN = 100, 10
@@ -16,13 +16,27 @@ _ENOUGH_COMMON = 2000
 _FEWEST_FOR_WARNING = 5000  # fewer may be one region, where a true effect correlates the scans
 
 
-def _estimate(union: Union, most: int) -> tuple[Floats, Ints]:
+def _sampled_z(union: Union, most: int) -> Floats:
     size = len(union.variants)
     rows = np.arange(0, size, size // most + 1)
     z = union.matrix("beta", rows) / union.matrix("se", rows)
     is_rare = np.abs(union.matrix("eaf", rows) - 0.5) > 0.5 - COMMON_MAF
     common = ~is_rare.any(axis=0)
-    return null_correlation(z[:, common] if common.sum() >= _ENOUGH_COMMON else z)
+    return z[:, common] if common.sum() >= _ENOUGH_COMMON else z
+
+
+def scan_inflation(union: Union) -> Floats:
+    """Each scan's λ, or 1 if that is less.
+
+    A joint test adds up the scans' χ². A polygenic background that lifts each by a tenth hardly
+    shows in one scan, but in the sum of thirty it makes hits all over the genome.
+    """
+    scores = (z[~np.isnan(z)] for z in _sampled_z(union, SAMPLED))
+    found = np.array(
+        [max(null_variance(z), 1) if len(z) >= FEWEST_SNPS else 1 for z in scores], float
+    )
+    log.info(f"Each scan's χ² is divided by its λ, from {found.min():.3f} to {found.max():.3f}.")
+    return found
 
 
 def _strongest(union: Union, correlation: Floats, among: np.ndarray) -> tuple[str, float]:
@@ -33,7 +47,10 @@ def _strongest(union: Union, correlation: Floats, among: np.ndarray) -> tuple[st
 
 def scan_correlation(union: Union, correlated: bool) -> Floats | None:
     """None for separate cohorts, which are only checked."""
-    correlation, counts = _estimate(union, SAMPLED if correlated else SAMPLED_FOR_WARNING)
+    if len(union.scans) == 1:
+        return np.ones((1, 1))
+    most = SAMPLED if correlated else SAMPLED_FOR_WARNING
+    correlation, counts = null_correlation(_sampled_z(union, most))
     pair, size = _strongest(union, correlation, counts >= FEWEST_SNPS)
     if size > SAME_SCAN:
         raise GwasbfError(f"{pair} have the same z scores, so they are one scan; leave one out")

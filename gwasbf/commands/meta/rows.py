@@ -1,5 +1,7 @@
 """The table of a meta-analysis, a block of variants at a time."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,6 +15,9 @@ from gwasbf.stats.bayes_factors import posterior_probability
 from gwasbf.stats.iterative.krylov import dots
 from gwasbf.stats.meta.pooling import i_squared
 from gwasbf.stats.tails import LN_10, chi2_neg_log10_p, chi2_tails
+
+_OF_COMMON_EFFECT = ("beta", "se", "i2", "p_het", "neg_log10_p_het", "df", "sxx")
+_POWERS = {"se": 1, "score": -1, "deviate": -1}  # of √λ, under genomic control
 
 
 def _directions(beta: Floats) -> pa.Array:
@@ -44,8 +49,10 @@ class MetaRows:
         has_scale &= any(scan.trait_sd > 0 for scan in scans)
         self._variance = float(np.mean(combiner.trait_sds**2)) if has_scale else np.nan
 
-    def table(self, rows: Ints) -> pa.Table:
-        block: Block = {name: self._union.matrix(name, rows) for name in self._names}
+    def _block(self, rows: Ints) -> Block:
+        return {name: self._union.matrix(name, rows) for name in self._names}
+
+    def _cells(self, rows: Ints, block: Block) -> dict[str, Any]:
         found, variants = self._combiner.columns(block), self._union.variants
         counts, n, chi2 = (~np.isnan(block["beta"])).sum(axis=0), found["n"], found["deviate"] ** 2
         cells = {name: variants[name].take(rows) for name in VARIANT}
@@ -70,4 +77,30 @@ class MetaRows:
         if "n_cases" in self.schema.names:
             cases = np.round(n * _mean(block["case_share"], block["n"]))
             cells |= {"n_cases": cases, "n_controls": np.round(n) - cases}
+        return cells
+
+    def table(self, rows: Ints) -> pa.Table:
+        cells = self._cells(rows, self._block(rows))
         return pa.table({name: cells[name] for name in self.schema.names}, self.schema)
+
+
+class JointRows(MetaRows):
+    """For --joint: scans of different traits, or of contrasts, have no effect in common."""
+
+    def __init__(
+        self, union: Union, combiner: Combiner, trait: str, prior_prob: float, inflation: Floats
+    ) -> None:
+        super().__init__(union, combiner, trait, prior_prob)
+        self.schema, self._scales = schema_of(META), np.sqrt(inflation)[:, None]
+
+    def _block(self, rows: Ints) -> Block:
+        return {
+            name: values * self._scales ** _POWERS[name] if name in _POWERS else values
+            for name, values in super()._block(rows).items()
+        }
+
+    def _cells(self, rows: Ints, block: Block) -> dict[str, Any]:
+        cells = super()._cells(rows, block)
+        cells |= {"p": cells["p_any"], "neg_log10_p": cells["neg_log10_p_any"]}
+        cells["n"] = whole_numbers(np.fmax.reduce(block["n"]))
+        return cells | dict.fromkeys(_OF_COMMON_EFFECT, np.full(len(rows), np.nan))

@@ -1,7 +1,6 @@
 """`run`: a whole study in one folder, by choosing the options of the other commands."""
 
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,20 +8,25 @@ import pandas as pd
 
 from gwasbf.commands import execute
 from gwasbf.commands.run.choices import choose
+from gwasbf.commands.run.environments import environment_steps
 from gwasbf.commands.run.folder import NOTES, PAGE, SCRIPT, StudyFolder
+from gwasbf.commands.run.further import note_further
 from gwasbf.commands.run.intercepts import note_intercepts
 from gwasbf.commands.run.journal import Journal, open_journal
 from gwasbf.commands.run.mixture import with_mixture
 from gwasbf.commands.run.removed_snps import significant_removals
-from gwasbf.commands.run.steps import Step, plan_steps, script_of
+from gwasbf.commands.run.several_traits import several_trait_steps
+from gwasbf.commands.run.steps import Planner, Step, plan_steps, script_of, without
 from gwasbf.commands.run.survey import Survey, survey_study
 from gwasbf.commands.run.trait_summary import summarize_traits, summary_text
+from gwasbf.commands.run.trials import CONTRASTS, ENVIRONMENTS, MEANS, Trials
+from gwasbf.core.errors import GwasbfError
 from gwasbf.core.log import log, logger
 from gwasbf.core.messages import counted
 from gwasbf.figures.style import require_matplotlib
 from gwasbf.options.commands.run import RunOptions
 from gwasbf.parallel.machine import Machine
-from gwasbf.results.record import read_record
+from gwasbf.results.record import RECORD_SUFFIX, read_record
 from gwasbf.scan.summary import low_inflation
 
 
@@ -60,43 +64,97 @@ def _note_low_inflation(scan: Step, journal: Journal) -> None:
         journal.headline(text)
 
 
-def _carry_out(
-    steps: Sequence[Step], survey: Survey, folder: StudyFolder, journal: Journal, machine: Machine
+def _note_findings(
+    step: Step, before: Step, survey: Survey, journal: Journal, machine: Machine
 ) -> None:
-    folder.begin()
+    if step.is_further:
+        note_further(step, journal)
+    elif step.command == "assoc" and not survey.tested.given("chr", "region"):
+        _note_low_inflation(step, journal)
+    elif step.command == "loci":
+        _note_removals(before, step, survey, journal, machine)
+    elif "sumstats" in step.options:
+        note_intercepts(step.out, journal)
+
+
+def _carry_out(
+    steps: list[Step],
+    done: int,
+    survey: Survey,
+    folder: StudyFolder,
+    journal: Journal,
+    machine: Machine,
+) -> list[Step]:
+    """From after the first `done`. Returns the steps that wrote the study."""
     folder.write(SCRIPT, script_of(steps, folder))
-    for number, step in enumerate(steps, 1):
+    while done < len(steps):
+        step = steps[done]
         folder.write(NOTES, journal.text())
         journal.output = os.path.basename(step.out)
-        log.info(f"\n[{number}/{len(steps)}] {step}")
+        log.info(f"\n[{done + 1}/{len(steps)}] {step}")
         try:
             execute(step.command, step.options)
-            if step.command == "assoc" and not survey.tested.given("chr", "region"):
-                _note_low_inflation(step, journal)
-            if step.command == "loci":
-                _note_removals(steps[number - 2], step, survey, journal, machine)
-            if "sumstats" in step.options:
-                note_intercepts(step.out, journal)
-        except BaseException:
+            _note_findings(step, steps[done - 1], survey, journal, machine)
+            done += 1
+        except BaseException as error:
+            if step.may_fail and isinstance(error, GwasbfError):
+                log.warning(f"The study goes on without `gwasbf {step.command}`: {error}.")
+                folder.write(SCRIPT, script_of(steps := without(step, steps), folder))
+                continue
             logger.warning(  # not to Python, where it could be raised in place of the error
-                f"The study stopped at step {number}, `gwasbf {step.command}`. Earlier tables are "
-                f"kept. To finish it, run the commands of {folder.file(SCRIPT)} from that one on."
+                f"The study stopped at step {done + 1}, `gwasbf {step.command}`. Earlier tables "
+                f"are kept. To finish it, run the commands of {folder.file(SCRIPT)} from that one "
+                "on."
             )
             raise
     folder.finish()
+    return steps
+
+
+def _plan(
+    options: RunOptions,
+    trials: Trials | None,
+    folder: StudyFolder,
+    journal: Journal,
+    machine: Machine,
+) -> tuple[Survey, list[Step]]:
+    survey = survey_study(options, machine)
+    log.info("\nChoices:")
+    if trials:
+        trials.note(journal)
+    choices = choose(survey, options, journal)
+    choices = with_mixture(choices, options, survey, folder, journal, machine)
+    planner = Planner(options, survey, choices, folder)
+    further = [*environment_steps(planner, trials, journal)] if trials else []
+    further += several_trait_steps(planner, journal)
+    return survey, plan_steps(options, survey, choices, folder, further)
+
+
+def _begin(
+    options: RunOptions, folder: StudyFolder, journal: Journal, machine: Machine
+) -> tuple[Survey, list[Step], int]:
+    """With the number of steps that the choices needed, and that are done."""
+    if options.environment is None:
+        survey, steps = _plan(options, None, folder, journal, machine)
+        folder.begin()
+        return survey, steps, 0
+    trials = Trials(options, folder)
+    with folder.tentatively([MEANS, MEANS + RECORD_SUFFIX, ENVIRONMENTS, CONTRASTS]):
+        log.info(f"[1] {trials.step}")
+        execute(trials.step.command, trials.step.options)
+        survey, steps = _plan(trials.of_means(), trials, folder, journal, machine)
+    return survey, [trials.step, *steps], 1
 
 
 def run(options: RunOptions, machine: Machine) -> RunResult:
     folder = StudyFolder(options.out)
     require_matplotlib()
     with open_journal() as journal:
-        survey = survey_study(options, machine)
-        log.info("\nChoices:")
-        choices = choose(survey, options, journal)
-        choices = with_mixture(choices, options, survey, folder, journal, machine)
-        steps = plan_steps(options, survey, choices, folder)
-        _carry_out(steps, survey, folder, journal, machine)
+        survey, steps, done = _begin(options, folder, journal, machine)
+        steps = _carry_out(steps, done, survey, folder, journal, machine)
     traits = summarize_traits(steps, [trait.name for trait in survey.traits])
+    if options.environment and options.named_transform:
+        traits["transform"] = options.named_transform
     warned = f" and {counted(len(journal.warnings), 'warning')}" if journal.warnings else ""
     summary = "\n\n".join([summary_text(traits), *journal.findings])
     log.info(

@@ -116,6 +116,12 @@ def _choose_mixed(survey: Survey, options: RunOptions, journal: Journal) -> bool
     mixed = related if options.model == "auto" else takes_grm(options.model)
     if options.model != "auto":
         journal.note(f"Model: --model {options.model} was given.")
+    if options.weights:
+        mixed = True
+        journal.note(
+            f"Weights: the scan, the loci and the fine-mapping have --weights {options.weights}, "
+            "which takes the mixed model. The other steps count every sample alike."
+        )
     if related and not mixed:
         log.warning(
             f"--model {options.model} ignores the samples' relatedness, so `p` may be far too "
@@ -138,6 +144,8 @@ def _choose_transform(
         return None, f"{trait.cases:,} cases among {trait.n:,}, {scale}"
     facts = f"{trait.n:,} values with skewness {trait.skewness:.2f} and excess kurtosis "
     facts += f"{trait.kurtosis:.2f}"
+    if options.environment:
+        return None, f"{facts}, on the scale of every environment"
     if options.named_transform:
         return options.named_transform, f"{facts} after --transform {options.transform}"
     has_tails = abs(trait.skewness) > MOST_SKEWNESS or trait.kurtosis > MOST_KURTOSIS

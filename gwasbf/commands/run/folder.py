@@ -1,6 +1,8 @@
 """The study's folder: new or empty at first, and marked until the study is whole."""
 
+import contextlib
 import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gwasbf.core.errors import GwasbfError, UsageError, writing
@@ -37,6 +39,21 @@ class StudyFolder:
     def write(self, name: str, text: str) -> None:
         with writing(self.file(name)):
             Path(self.file(name)).write_bytes(text.encode(errors="surrogateescape"))
+
+    @contextlib.contextmanager
+    def tentatively(self, names: Sequence[str]) -> Iterator[None]:
+        """Begin, for files that the choices depend on. After an error, all is as it was."""
+        is_new = not self._path.is_dir()
+        self.begin()
+        try:
+            yield
+        except BaseException:
+            for name in (*names, MARKER):
+                Path(self.file(name)).unlink(missing_ok=True)
+            if is_new:
+                with contextlib.suppress(OSError):
+                    self._path.rmdir()
+            raise
 
     def begin(self) -> None:
         self._refuse_contents()

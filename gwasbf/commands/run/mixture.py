@@ -24,7 +24,7 @@ FEWEST_UNRELATED = 5_000  # samples, for which the gain is worth a mixed model
 
 def _candidate(scan: ScanSettings, survey: Survey, options: RunOptions) -> ScanSettings | None:
     """The scan as it would be with --mixture, if it can have that."""
-    if options.no_mixture or survey.one_chromosome:
+    if options.no_mixture or options.weights or survey.one_chromosome:
         return None
     if scan.mixed:
         return replace(scan, mixture=True)

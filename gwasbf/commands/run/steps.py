@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from gwasbf.commands.run.choices import Choices, ScanSettings
@@ -28,6 +28,9 @@ COMPONENTS = 4  # as many as the report shows
 class Step:
     command: str
     options: dict[str, bool | str | tuple[str, ...]]  # as the command line would hand them on
+    is_further: bool = False  # beyond the analysis of each trait
+    is_shown: bool = True  # in the report
+    may_fail: bool = False  # the study then goes on without it
 
     @classmethod
     def of(cls, command: str, given: Mapping[str, Any]) -> Self:
@@ -44,7 +47,8 @@ class Step:
     def out(self) -> str:
         return str(self.options["out"])
 
-    def __str__(self) -> str:
+    @property
+    def words(self) -> list[str]:
         words, declared = ["gwasbf", self.command], options_of(self.command).declared
         for name, value in self.options.items():
             if isinstance(value, bool):
@@ -52,64 +56,73 @@ class Step:
                 continue
             for each in (value,) if isinstance(value, str) else value:
                 words += [each] if declared[name].positional else [flag(name), each]
-        return shlex.join(words)
+        return words
+
+    def __str__(self) -> str:
+        return shlex.join(self.words)
 
 
-def _values(options: StudyOptions, *groups: type[Options]) -> dict[str, Any]:
+def values_of(options: StudyOptions, *groups: type[Options]) -> dict[str, Any]:
     """In a fixed order, whichever were given."""
     return {name: vars(options).get(name) for group in groups for name in group.declared}
 
 
-def _study(options: StudyOptions) -> dict[str, Any]:
-    return _values(options, GenotypeFiles, Tables, Filters) | options.given("hwe_controls")
+def study_values(options: StudyOptions) -> dict[str, Any]:
+    return values_of(options, GenotypeFiles, Tables, Filters) | options.given("hwe_controls")
 
 
-class _Planner:
+class Planner:
     def __init__(
         self, options: RunOptions, survey: Survey, choices: Choices, folder: StudyFolder
     ) -> None:
         self.options, self.survey, self.choices, self.folder = options, survey, choices, folder
 
+    def table(self, file: str) -> str:
+        out_format = self.options.out_format
+        return self.folder.file(name_in_format(file, out_format) if out_format else file)
+
     def step(self, command: str, file: str, values: dict[str, Any]) -> Step:
         resources = {name: self.options.as_typed.get(name) for name in Resources.declared}
-        if (out_format := self.options.out_format) and file != PAGE:
-            values, file = values | {"out_format": out_format}, name_in_format(file, out_format)
-        return Step.of(command, values | resources | {"out": self.folder.file(file)})
+        if file == PAGE:
+            return Step.of(command, values | resources | {"out": self.folder.file(file)})
+        values = values | self.options.given("out_format")
+        return Step.of(command, values | resources | {"out": self.table(file)})
 
-    def _genome_wide(self, inputs: StudyOptions) -> StudyOptions:
+    def whole_genome(self, inputs: StudyOptions) -> StudyOptions:
         return genome_wide(inputs, self.options.kinship_bfile, self.survey.background)
 
     def pca(self) -> Step:
-        snps = self._genome_wide(self.survey.tested)
+        snps = self.whole_genome(self.survey.tested)
         # `pca`'s own default takes no more than there are, and one chromosome may have fewer.
         enough = self.survey.structure and self.survey.two_chromosomes
         count = {"components": COMPONENTS if enough else None}
-        return self.step("pca", "pca.tsv", _values(snps, GenotypeFiles, Filters) | count)
+        return self.step("pca", "pca.tsv", values_of(snps, GenotypeFiles, Filters) | count)
 
-    def _inputs(self, scan: ScanSettings) -> StudyOptions:
+    def inputs(self, scan: ScanSettings) -> StudyOptions:
         survey = self.survey
         inputs = survey.tested.replace(transform=scan.transform)
         if not scan.has_cases:
             inputs = inputs.replace(hwe_controls=None)
-        if len(scan.traits) < len(survey.traits) or not survey.has_all_traits:
+        is_part = len(scan.traits) < len(survey.traits) or not survey.has_all_traits
+        if is_part or self.options.weights:  # which some steps would take for a trait
             inputs = inputs.replace(pheno_name=tuple(trait.name for trait in scan.traits))
             # Or the other traits would become covariates.
             if same_source(inputs.pheno, inputs.covar) and not inputs.covar_name:
                 inputs = inputs.replace(covar_name=survey.covariate_columns)
         return inputs
 
-    def _model(self, scan: ScanSettings) -> dict[str, Any]:
+    def model(self, scan: ScanSettings) -> dict[str, Any]:
         grm = self.options.given("kinship_bfile") | {"no_loco": self.survey.one_chromosome}
         return {"model": scan.model} | (grm | self.options.given("solver") if scan.mixed else {})
 
     def steps(self, settings: ScanSettings) -> Iterator[Step]:
-        given, choices, inputs = self.options.given, self.choices, self._inputs(settings)
+        given, choices, inputs = self.options.given, self.choices, self.inputs(settings)
         end = f"-{settings.label}.tsv" if len(choices.scans) > 1 else ".tsv"
-        values = _study(self._genome_wide(inputs)) | given("solver")
+        values = study_values(self.whole_genome(inputs)) | given("solver")
         values |= given("prevalence") if settings.has_cases else {}
         yield self.step("heritability", f"heritability{end}", values)
 
-        analysis = _study(inputs) | self._model(settings)
+        analysis = study_values(inputs) | self.model(settings) | given("weights")
         values = analysis | {"mixture": settings.mixture, "prior_sd": settings.prior_sd}
         values |= given("prior_prob", "permutations")
         yield (scan := self.step("assoc", f"scan{end}", values))
@@ -125,21 +138,43 @@ class _Planner:
         yield self.step("finemap", f"finemap{end}", values)
 
         if is_large_enough(self.survey, settings):
-            values = {"sumstats": (scan.out,)} | _values(inputs, GenotypeFiles)
+            values = {"sumstats": (scan.out,)} | values_of(inputs, GenotypeFiles)
             values |= inputs.given("keep", "remove", "extract", "exclude", "geno", "mind")
             values |= given("prevalence") if settings.has_cases else {}
             yield self.step("heritability", f"ld-score{end}", values)
 
 
 def plan_steps(
-    options: RunOptions, survey: Survey, choices: Choices, folder: StudyFolder
+    options: RunOptions,
+    survey: Survey,
+    choices: Choices,
+    folder: StudyFolder,
+    further: Sequence[Step] = (),
 ) -> list[Step]:
     """The report is the last."""
-    planner = _Planner(options, survey, choices, folder)
+    planner = Planner(options, survey, choices, folder)
     steps = [planner.pca()]
     steps += [step for scan in choices.scans for step in planner.steps(scan)]
-    values = {"results": tuple(step.out for step in steps), "notes": folder.file(NOTES)}
+    steps += further
+    shown = (str(step.options.get("effects", step.out)) for step in steps if step.is_shown)
+    values = {"results": tuple(shown), "notes": folder.file(NOTES)}
     return [*steps, planner.step("report", PAGE, values | options.given("title"))]
+
+
+def without(failed: Step, steps: Sequence[Step]) -> list[Step]:
+    """The other steps, less those that need its table. The report and `gxe` do with the rest."""
+    kept, lost = [], {failed.out}
+    for step in steps:
+        if step.command not in ("report", "gxe") and lost.intersection(step.words):
+            lost.add(step.out)
+            continue
+        options = {
+            name: tuple(v for v in value if v not in lost) if isinstance(value, tuple) else value
+            for name, value in step.options.items()
+            if value not in lost
+        }
+        kept.append(replace(step, options=options))
+    return kept
 
 
 def script_of(steps: Sequence[Step], folder: StudyFolder) -> str:

@@ -17,13 +17,15 @@ from gwasbf.commands.run.structure import (
 )
 from gwasbf.core.bases import Basis
 from gwasbf.core.errors import GwasbfError
+from gwasbf.core.genotypes import Samples
 from gwasbf.core.log import log
 from gwasbf.core.study import Trait
 from gwasbf.io.gene_files import read_genes
+from gwasbf.io.tables.weights import read_weighted
 from gwasbf.models.setup import choose_models
 from gwasbf.options.commands.run import RunOptions
 from gwasbf.options.genotypes import KARYOTYPE
-from gwasbf.options.models import is_quantitative
+from gwasbf.options.models import BY_TRAIT, is_quantitative
 from gwasbf.options.study import Filters, StudyOptions, Tables
 from gwasbf.parallel.machine import Machine
 from gwasbf.study.background import Background
@@ -57,6 +59,7 @@ class Survey:
     has_all_traits: bool  # none is too small
     covariate_columns: tuple[str, ...]
     n_samples: int  # that have a trait and every covariate
+    samples: Samples  # those
     inbreeding: float
     structure: PopulationStructure | None
     one_chromosome: bool  # holds all the GRM's SNPs, or so many that it cannot be left out
@@ -132,7 +135,8 @@ def _load(
     tested = _with_defaults(options.only(StudyOptions), maf=MAF)
     tested = tested.replace(transform=options.named_transform)
     inputs = open_inputs(tested, machine, whole_genome=True, mixed=True)
-    traits, raw = inputs.tables.read(quantitative=is_quantitative(options.model, "assoc"))
+    quantitative = is_quantitative(options.model, "assoc")
+    traits, raw = read_weighted(inputs.tables, options.weights, quantitative=quantitative)
     limits = call_limits(inputs.cohort, traits, machine)
     tested = tested.replace(**{name: limit.value for name, limit in limits.items()})
     cohort = replace(inputs.cohort, filters=tested.only(Filters))
@@ -162,7 +166,9 @@ def survey_study(options: RunOptions, machine: Machine) -> Survey:
         read_genes(options.genes)
     tested, loaded, limits = _load(options, machine)
     study, shapes = _large_traits(loaded)
-    choose_models(study, options.model, "assoc")
+    choose_models(
+        study, BY_TRAIT if options.weights and options.model == "auto" else options.model, "assoc"
+    )
     check_prevalence(study, options.prevalence)
 
     wide, cohort = study, study.cohort
@@ -190,6 +196,7 @@ def survey_study(options: RunOptions, machine: Machine) -> Survey:
         len(shapes) == len(loaded.traits),
         _covariate_columns(study, tested),
         markers.n_samples,
+        markers.cohort.genotypes.samples,
         wide_markers.inbreeding(),
         structure,
         by_ends or len(np.unique(wide_markers.chromosomes)) == 1,

@@ -44,7 +44,7 @@ def _facts(step: Step) -> dict[str, dict[str, Any]]:
 def summarize_traits(steps: Sequence[Step], traits: Sequence[str]) -> pd.DataFrame:
     rows: dict[str, dict[str, Any]] = defaultdict(lambda: {"loci": 0, "credible_sets": 0})
     for step in steps:
-        if step.command in ("heritability", "assoc", "loci", "finemap"):
+        if step.command in ("heritability", "assoc", "loci", "finemap") and not step.is_further:
             for trait, facts in _facts(step).items():
                 rows[trait] |= facts
     optional = (*_ON_LIABILITY, *INTERCEPT)

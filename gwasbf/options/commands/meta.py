@@ -2,7 +2,7 @@
 
 from gwasbf.options.base import option
 from gwasbf.options.command import TRAITS, Command
-from gwasbf.options.kinds import SWITCH, TABLE, TableSource, repeated
+from gwasbf.options.kinds import SWITCH, TABLE, TEXT, TableSource, repeated
 from gwasbf.options.priors import Priors
 from gwasbf.options.sumstats import OtherTools
 
@@ -29,4 +29,16 @@ class MetaOptions(Command, Priors, OtherTools, heading="Scans"):
     correlated: bool = option(
         SWITCH, "The scans share samples: overlapping cohorts, traits or environments.", False
     )
+    joint: bool = option(
+        SWITCH,
+        "Make p the test of an effect in any scan, beyond each one's λ, and give no common effect.",
+        False,
+    )
     trait: tuple[str, ...] = TRAITS
+    label: str | None = option(
+        TEXT, "The name in the table's column `trait`.", otherwise="the scans' own, or meta"
+    )
+
+    def check(self) -> None:
+        if not self.correlated:
+            self.refuse(["joint"], "needs --correlated")

@@ -12,8 +12,8 @@ from gwasbf.options.commands.finemap import FinemapOptions
 from gwasbf.options.commands.heritability import HeritabilityOptions
 from gwasbf.options.commands.loci import LociOptions
 from gwasbf.options.commands.report import ReportOptions
-from gwasbf.options.grm import ITERATIVE, GrmOptions, Solving
-from gwasbf.options.kinds import SWITCH, TableSource, choice, is_frame
+from gwasbf.options.grm import FROM_SE, ITERATIVE, GrmOptions, Solving
+from gwasbf.options.kinds import NAMES, SWITCH, TEXT, TableSource, choice, each_of, is_frame
 from gwasbf.options.models import model_option
 from gwasbf.options.priors import Priors
 from gwasbf.options.study import StudyOptions
@@ -24,6 +24,7 @@ class _HandedOn(Options, heading="For its steps"):
         GrmOptions.kinship_bfile, help="Take the GRM, h² and PCs from these SNPs."
     )
     solver: str = Solving.solver
+    weights: str | None = GrmOptions.weights
     prevalence: float | None = HeritabilityOptions.prevalence
     prior_sd: tuple[float, ...] = varied(Priors.prior_sd, otherwise="a grid that suits the study")
     prior_prob: float = Priors.prior_prob
@@ -33,7 +34,18 @@ class _HandedOn(Options, heading="For its steps"):
     title: str = ReportOptions.title
 
 
-class RunOptions(StudyOptions, _HandedOn, Command, heading="In place of its choices"):
+class _Trials(Options, heading="Field trials"):
+    environment: str | None = option(
+        TEXT,
+        "--pheno has a row for each plot, and this column names its trial. Adds tests of G×E.",
+        metavar="COLUMN",
+    )
+    factors: tuple[str, ...] = option(
+        NAMES, "Columns to adjust for inside each trial, such as block."
+    )
+
+
+class RunOptions(StudyOptions, _Trials, _HandedOn, Command, heading="In place of its choices"):
     """Do a whole study: QC, heritability, scan, loci, fine-mapping and report.
 
     It chooses the model from each trait and the samples' relatedness, says why, and saves the
@@ -41,8 +53,12 @@ class RunOptions(StudyOptions, _HandedOn, Command, heading="In place of its choi
     --geno 0.1 (up to 0.5 where gaps are common), --maf 0.01, --mac 10 (20 in inbred lines), and
     --min-info 0.3 for dosages.
 
-    Example:
+    With several traits it adds their genetic correlations and a joint test. With --environment it
+    scans the lines' means and each environment, and tests G×E.
+
+    Examples:
       gwasbf run --bfile study --pheno study.pheno --covar study.covar --out results
+      gwasbf run --bfile lines --pheno plots.csv --environment trial --out results
     """
 
     name, returns, writes = "run", ("RunResult", "The report, the findings and the choices."), ()
@@ -68,7 +84,26 @@ class RunOptions(StudyOptions, _HandedOn, Command, heading="In place of its choi
     def named_transform(self) -> str | None:
         return None if self.transform in ("auto", "none") else self.transform
 
+    def _check_trials(self) -> None:
+        if self.pheno is None:
+            raise UsageError("--environment needs the plots' records in --pheno")
+        if self.pheno in each_of(self.covar):
+            raise UsageError(
+                "--covar needs a row for each line; with --environment, name the plots' blocks and "
+                "other groups in --factors"
+            )
+        if self.weights not in (None, FROM_SE):
+            raise UsageError(f"with --environment the means are scanned; give --weights {FROM_SE}")
+
     def check(self) -> None:
+        if self.environment is None:
+            self.refuse(["factors"], "needs --environment")
+        else:
+            self._check_trials()
+        if self.weights:
+            self.refuse(["permutations"], "cannot be used with --weights; leave one out")
+            if self.solver == ITERATIVE:
+                raise UsageError("--weights cannot be used with --solver iterative")
         if self.permutations:
             self.refuse(["clump_p1"], "and --permutations both set the threshold; give one")
             if self.solver == ITERATIVE:

@@ -4,6 +4,7 @@ import itertools
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from gwasbf.core.arrays import Floats, Ints
 
@@ -14,6 +15,12 @@ LEAST_EIGENVALUE = 0.005
 def _trimmed_square(values: Floats) -> float:
     kept = max(int(KEPT * len(values)), 1)
     return float(np.partition(values**2, kept - 1)[:kept].sum())
+
+
+def null_variance(z: Floats) -> float:
+    """Of one scan's z scores: λ from a trimmed mean, which is far less noisy than the median."""
+    expected = special.chdtr(3, special.chdtri(1, 1 - KEPT))  # of the kept part of a χ²(1)
+    return _trimmed_square(z) / (len(z) * expected)
 
 
 def null_correlation(z: Floats) -> tuple[Floats, Ints]:

@@ -10,6 +10,7 @@ from validating.testing import (
     real_nulls,
     sets,
     single_snps,
+    trials,
 )
 from validating.testing.meta_nulls import firth_rows, separate_cohorts, shared_cases, shared_samples
 
@@ -30,6 +31,7 @@ CHECKS = [
     Check("meta-firth", firth_rows),
     Check("meta-correlated", shared_samples),
     Check("meta-correlated-cases", shared_cases),
+    Check("trials-null", trials.through_run),
     Check("gene-tests-null", genes.few_cases),
     Check("gene-tests-real-null", real_genes.few_cases),
     Check("gene-tests-other-nulls", genes.other_nulls),
