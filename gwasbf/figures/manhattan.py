@@ -124,6 +124,7 @@ def draw_track(
     heights = [line.height for line in (*track.lines, track.floor) if line]
     low, high = finite.min(initial=0), finite.max(initial=max([*heights, 1]))
     high = track.ceiling if np.isfinite(track.ceiling) else high
+    axes.set_autoscaley_on(False)
     axes.set_ybound(low - 0.02 * (high - low), high + 0.14 * (high - low))
     axes.set_xlim(-0.012 * track.axis.length, 1.012 * track.axis.length)
 

@@ -98,7 +98,7 @@ def test_one_chromosome_and_a_cap_keep_the_whole_scans_threshold():
     np.testing.assert_array_equal(dots(axes, "o^")[:, 1], frame.neg_log10_p[100:200].clip(upper=20))
     assert len(dots(axes, "^")) == 2 and list(names(axes)) == ["rs151"]
     assert list(levels(axes).values()) == [np.log10(400 / 0.05)]
-    assert "chromosome 2" in axes.get_xlabel() and axes.get_ylim()[1] < 25
+    assert "chromosome 2" in axes.get_xlabel() and 22 < axes.get_ylim()[1] < 25
 
 
 def test_unmapped_markers_and_scaffolds():
