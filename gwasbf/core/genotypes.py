@@ -80,7 +80,8 @@ class Block:
 
     Hard calls are uint8: .bed codes, four samples a byte from the low bits up, in rows padded
     with arbitrary bits to whole 64-bit words. Dosages are float32, with NaN for missing.
-    Both count the effect allele from 0 to 2, haploid samples too.
+    Both count the effect allele from 0 to 2, whatever the ploidy: a haploid's one copy counts 2,
+    and each of a tetraploid's counts ½. Whatever reports copies, or their effect, rescales.
     """
 
     n_samples: int
@@ -133,7 +134,8 @@ class GenotypeSource(Protocol):
     files: tuple[str, ...]  # the calls first, then the files that describe them
     samples: Samples
     variants: pa.Table  # VARIANT_SCHEMA, one row per ALT allele, in file order
-    has_dosages: bool
+    ploidy: int  # of the autosomes, and 2 for haploids
+    has_dosages: bool  # as every polyploid has, whose blocks are never packed
     sequential: bool  # True: best read forwards, few times, and in the calling process
     single_threaded: bool  # True: only one thread may read it. False: any thread, any order.
 

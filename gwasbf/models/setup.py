@@ -60,9 +60,6 @@ def load_tested_study(options: ModelOptions, machine: Machine, whole_genome: boo
 
 def analysis_of(study: Study, options: ModelOptions, machine: Machine) -> Analysis:
     """Without the samples that the GRM lacks, and the traits that cannot be analysed."""
-    has_cases = any(trait.binary for trait in study.traits)
-    if study.cohort.ploidy.level > 2 and has_cases and options.model in ("glmm", "mixed"):
-        raise GwasbfError("the logistic mixed model does not take polyploids; use --model lmm")
     grm: GrmSource | SavedNull | None = None
     solves_snps = options.name in ("settest", "finemap")
     mixture = any(options.given("mixture").values())  # which only `assoc` has

@@ -96,7 +96,7 @@ def test_filters_count_every_copy():
         )
 
 
-@pytest.mark.parametrize("model", ["linear", "logistic", "lmm"])
+@pytest.mark.parametrize("model", ["linear", "logistic", "lmm", "glmm"])
 def test_priors_and_effects_are_those_of_a_diploid_with_the_same_copies(model):
     crop = Crop(4)
     trait = (crop.y > crop.y.median()) * 1 if model in ("logistic", "glmm") else crop.y

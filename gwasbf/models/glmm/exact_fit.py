@@ -90,7 +90,9 @@ class ExactGlmmFit(ListingFit):
         """From each trait's scores."""
         prior_sd, saddlepoint = self.spec.priors.prior_sd, self.spec.saddlepoint
         each = zip(self._nulls, scored, strict=True)
-        parts = [score_estimates(null, own, prior_sd, saddlepoint) for null, own in each]
+        parts = [
+            score_estimates(null, own, prior_sd, saddlepoint, self.spec.step) for null, own in each
+        ]
         return joined(parts, self._cases, self._tau)
 
     def test_terms(self, terms: Floats) -> Estimates:

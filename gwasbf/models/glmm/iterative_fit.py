@@ -112,7 +112,8 @@ class IterativeGlmmFit(NullFit):
 
         notes = untestable(null, tally.n[:, 0], sum_squares, squares / np.maximum(weighted, 1e-300))
         scored = Scored(scores[:, 0], (inside + factor * rest) / (1 + self._tau), notes, solved)
-        found = score_estimates(null, scored, self.spec.priors.prior_sd, self.spec.saddlepoint)
+        spec = self.spec
+        found = score_estimates(null, scored, spec.priors.prior_sd, spec.saddlepoint, spec.step)
         found.mark(~np.isnan(found.columns["beta"]), Note.APPROXIMATE)
         return joined([found], null.cases[None], [self._tau])
 

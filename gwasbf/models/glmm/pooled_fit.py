@@ -71,7 +71,9 @@ class PooledGlmmFit(PooledFit):
                 return solved[at], each.steps[at]
 
             scored = Scored(rows @ null.residuals, np.einsum("vi,vi->v", rows, solved), notes, some)
-            parts.append(score_estimates(null, scored, spec.priors.prior_sd, spec.saddlepoint))
+            parts.append(
+                score_estimates(null, scored, spec.priors.prior_sd, spec.saddlepoint, spec.step)
+            )
         return Estimates.join(parts, axis=0)
 
     def test_batch(self, batch: Batch, block: Block, tally: Tally) -> Estimates:
