@@ -15,13 +15,14 @@ import pyarrow.compute as pc
 from gwasbf.core.arrays import Bools, Ints, as_bools
 from gwasbf.core.errors import GwasbfError
 from gwasbf.io.formula_marks import without_marks
+from gwasbf.io.genotypes.even_cells import cut_even_cells
 from gwasbf.io.tables.cells import Column
-from gwasbf.io.tables.delimited import choose_separator, stream_rows
+from gwasbf.io.tables.delimited import find_separator, split_chunks
 from gwasbf.io.tables.header import used_length
 from gwasbf.io.tables.reader import read_table, series_texts
 from gwasbf.io.tables.rows import SPREADSHEET, Batch, Row, Rows
 from gwasbf.io.tables.workbook import ZIP_MAGIC, read_workbook
-from gwasbf.io.text_lines import open_bytes, read_chunks
+from gwasbf.io.text_lines import Chunk, open_bytes, read_chunks
 from gwasbf.options.kinds import TableSource
 
 if TYPE_CHECKING:
@@ -89,14 +90,14 @@ def _header_among(rows: list[Row], width: int) -> Row:
 
 
 class _TextGrid(Grid):
-    def __init__(self, origin: str, separator: str, batches: Iterator[Batch]) -> None:
+    def __init__(self, origin: str, separator: str, parts: Iterator[Chunk | Batch]) -> None:
         self.origin, self._separator = origin, separator
         self.unit = "row" if separator == SPREADSHEET else "line"
-        seen, rows = list[Batch](), list[Row]()
-        body = self._read_head(batches, seen, rows)
+        seen, rows = list[Chunk | Batch](), list[Row]()
+        body = self._read_head(parts, seen, rows)
         if len(body) < 2:
             raise GwasbfError(f"{origin} has no calls below a row of names")
-        self._batches = itertools.chain(seen, batches)
+        self._parts = itertools.chain(seen, parts)
         # Reversed, so that in a tie the calls outvote the titles.
         width = Counter(used_length(row.cells) for row in body[::-1]).most_common(1)[0][0]
         header = _header_among(rows, width)
@@ -107,12 +108,20 @@ class _TextGrid(Grid):
         if width == len(self.names) + 1:  # R's write.table gives the row names no heading
             self.names.insert(0, "")
 
-    def _read_head(self, batches: Iterator[Batch], seen: list[Batch], rows: list[Row]) -> list[Row]:
+    def _split(self, part: Chunk | Batch) -> Rows:
+        if isinstance(part, Batch):
+            return Rows(self.origin, self._separator, [part])
+        batches = list(split_chunks([part], self._separator, self.origin))
+        return Rows(self.origin, self._separator, batches)
+
+    def _read_head(
+        self, parts: Iterator[Chunk | Batch], seen: list[Chunk | Batch], rows: list[Row]
+    ) -> list[Row]:
         """Fills `seen` and `rows`. Returns those of the rows that are no comments."""
         body, n_cells = list[Row](), 0
-        for batch in batches:
-            seen.append(batch)
-            for row in Rows(self.origin, self._separator, [batch]).each(skim=True):
+        for part in parts:
+            seen.append(part)
+            for row in self._split(part).each(skim=True):
                 rows.append(row)
                 if not row.comment:
                     body.append(row)
@@ -134,21 +143,40 @@ class _TextGrid(Grid):
                 "a missing call, and check that the file is whole"
             )
 
+    def _labels(self, batch: Batch, n_labels: int) -> list[pa.Array]:
+        labels = [batch.column(index) for index in range(n_labels)]
+        return list(map(without_marks, labels)) if self._separator == "," else labels
+
+    def _even_strip(self, chunk: Chunk, n_labels: int) -> Strip | None:
+        """The quick way, if all its lines are rows whose calls have one width."""
+        if chunk.first_line < self._first_line:
+            return None
+        if not (cut := cut_even_cells(chunk, self._separator, len(self.names) - n_labels)):
+            return None
+        rest, words, cells = cut
+        (batch,) = self._split(rest).data()
+        if len(batch.lines) < chunk.n_lines or (batch.lengths != n_labels).any():
+            return None
+        return Strip(self, batch.lines, self._labels(batch, n_labels), words, cells)
+
     def _strip(self, batch: Batch, n_labels: int) -> Strip:
         self._check_lengths(batch)
-        labels = [batch.column(index) for index in range(n_labels)]
-        labels = list(map(without_marks, labels)) if self._separator == "," else labels
+        labels = self._labels(batch, n_labels)
         places = batch.starts[:, None] + batch.step * np.arange(n_labels, len(self.names))
         encoded = batch.cells.take(places.ravel()).dictionary_encode()
         words, cells = pc.utf8_trim_whitespace(encoded.dictionary), encoded.indices.to_numpy()
         return Strip(self, batch.lines, labels, words, cells.reshape(places.shape))
 
     def strips(self, n_labels: int) -> Iterator[Strip]:
-        for batch in self._batches:
+        for part in self._parts:
+            if isinstance(part, Chunk) and (strip := self._even_strip(part, n_labels)):
+                yield strip
+                continue
+            (batch,) = (rows := self._split(part)).batches
             # A row of full length is no comment, though its ID starts with #.
             full = batch.column(0).filter(batch.lengths >= len(self.names))
             ids = full.filter(pc.match_substring_regex(full, r"^#\S+$"))
-            (batch,) = Rows(self.origin, self._separator, [batch]).data(ids, self._first_line)
+            (batch,) = rows.data(ids, self._first_line)
             if len(batch.lines):
                 yield self._strip(batch, n_labels)
 
@@ -191,4 +219,4 @@ def open_grid(source: TableSource) -> Iterator[Grid]:
             yield _TextGrid(source, SPREADSHEET, iter(read_workbook(stream, source).batches))
         else:
             chunks = read_chunks(stream, source, _TOO_LARGE)
-            yield _TextGrid(source, *stream_rows(chunks, source, choose_separator))
+            yield _TextGrid(source, *find_separator(chunks))

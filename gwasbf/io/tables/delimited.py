@@ -44,10 +44,10 @@ def choose_separator(lines: list[str]) -> str:
     return best if counts[best] and 2 * counts[best] >= one_column else SPACES
 
 
-def stream_rows(
-    chunks: Iterator[Chunk], origin: str, choose: Callable[[list[str]], str]
-) -> tuple[str, Iterator[Batch]]:
-    """The separator, and the rows a chunk at a time."""
+def find_separator(
+    chunks: Iterator[Chunk], choose: Callable[[list[str]], str] = choose_separator
+) -> tuple[str, Iterator[Chunk]]:
+    """With all the chunks again."""
     seen: list[Chunk] = []
     sample: list[str] = []
     for chunk in chunks:
@@ -56,15 +56,14 @@ def stream_rows(
         sample += (line[0].decode() for line in telling)
         if len(sample) >= _SAMPLE_LINES or (sample and len(seen) > 1):
             break
-    separator = choose(sample)
-    return separator, _split_chunks(chain(seen, chunks), separator, origin)
+    return choose(sample), chain(seen, chunks)
 
 
 def split_rows(chunks: Iterator[Chunk], origin: str, choose: Callable[[list[str]], str]) -> Rows:
-    separator, stream = stream_rows(chunks, origin, choose)
+    separator, chunks = find_separator(chunks, choose)
     # A few large batches keep the cost of fetching a column low in a wide table.
     batches: list[Batch] = []
-    for step, run in groupby(stream, lambda b: b.step):
+    for step, run in groupby(split_chunks(chunks, separator, origin), lambda b: b.step):
         recent: list[Batch] = []
         for batch in run:
             recent.append(batch)
@@ -75,7 +74,7 @@ def split_rows(chunks: Iterator[Chunk], origin: str, choose: Callable[[list[str]
     return Rows(origin, separator, batches)
 
 
-def _split_chunks(chunks: Iterable[Chunk], separator: str, origin: str) -> Iterator[Batch]:
+def split_chunks(chunks: Iterable[Chunk], separator: str, origin: str) -> Iterator[Batch]:
     unfinished: list[str] = []  # a quoted cell may run on into the next chunk
     for chunk in chunks:
         batch = None
