@@ -241,6 +241,30 @@ def test_a_file_for_another_option_names_it(tmp_path):
                 open_one(**{wrong: path})
 
 
+def test_a_hapmap_of_numbers_is_a_matrix(tmp_path):
+    path = write_hapmap(tmp_path / "a", "A/C 0 1 2", "A/C 2 NA 0")
+    assert_array_equal(matrix(open_one(matrix=path)), [[0, 1, 2], [2, NAN, 0]])
+    with pytest.raises(GwasbfError, match="give it with --matrix"):
+        open_one(hapmap=path)
+
+
+def test_a_map_with_gaps(tmp_path):
+    gappy = MAP.assign(chrom=MAP.chrom.mask(MAP.snp == "rs1"))[1:]
+    gappy.to_csv(tmp_path / "map.csv")  # with chromosomes such as 1.0
+    source = open_one(matrix=spelled(TWO), map=tmp_path / "map.csv")
+    assert column(source, "chrom")[:3] == ["0", "0", "1"]
+
+
+def test_one_lines_letters_are_matched_to_a_model(tmp_path):
+    """Alone, a homozygote shows only one of a SNP's alleles."""
+    y = pd.Series(np.nansum(CALLS[:20], axis=0), IDS, name="y")
+    for words in (TWO, ("A", "H", "B", "-")):
+        frame = spelled(words)
+        model = gwasbf.fit(matrix=frame, pheno=y, variances=[1, 1])
+        alone, among = (gwasbf.predict(model, matrix=each) for each in (frame[["s0"]], frame))
+        assert alone.genetic[0] == pytest.approx(among.genetic[0])
+
+
 @pytest.fixture
 def trait():
     return pd.Series(np.random.default_rng(2).normal(size=N), IDS, name="y")

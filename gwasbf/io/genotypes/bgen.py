@@ -100,7 +100,7 @@ class BgenSource:
             self._highest_ploidy(os.pread(descriptor, end - start, start)[skipped:], n_alleles)
             for start, end, n_alleles in probed
         ]
-        return next((each for each in found if each > 1), 1)
+        return max((each for each in found if each > 1), key=found.count, default=1)
 
     def _highest_ploidy(self, packed: bytes | memoryview, n_alleles: int) -> int:
         """By the counts that start a variant, or 0 if they are damaged. The rest stays packed."""

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from gwasbf.core.arrays import Bools, Ints, as_bools
 from gwasbf.core.errors import GwasbfError
+from gwasbf.core.messages import counted
 from gwasbf.io.formula_marks import without_marks
 from gwasbf.io.genotypes.even_cells import cut_even_cells
 from gwasbf.io.tables.cells import Column
@@ -136,9 +137,9 @@ class _TextGrid(Grid):
         wrong, (extra, owners) = batch.lengths < width, batch.cells_from(width)
         wrong[owners[as_bools(pc.not_equal(extra, ""))]] = True
         if wrong.any():
-            row = wrong.argmax()
+            cells = counted(int(batch.lengths[row := wrong.argmax()]), "cell")
             raise GwasbfError(
-                f"{self.origin}, {self.unit} {batch.lines[row]}: {batch.lengths[row]:,} cells, "
+                f"{self.origin}, {self.unit} {batch.lines[row]}: {cells}, "
                 f"and the header has {width:,}; give each row a cell for each column, with NA for "
                 "a missing call, and check that the file is whole"
             )

@@ -13,13 +13,12 @@ from gwasbf.io.genotypes.grids import Grid, open_grid
 from gwasbf.io.genotypes.held_source import HeldRows, HeldSource
 from gwasbf.io.genotypes.indexes import Wanted
 from gwasbf.io.genotypes.letter_calls import LetterCalls, is_letter_call
-from gwasbf.io.genotypes.marker_maps import markers_of, plain_heading, role_of
+from gwasbf.io.genotypes.marker_maps import HAPMAP_EXTRAS, markers_of, plain_heading, role_of
 from gwasbf.io.genotypes.sample_files import labelled_samples
 from gwasbf.io.tables.cells import Column
 from gwasbf.options.genotypes import GenotypeFiles
 
 ROLES = ("snp", "alleles", "chrom", "pos")
-_UNUSED = ("strand", "assembly", "center", "protlsid", "assaylsid", "panellsid", "panel", "qccode")
 _N_LABELS = 11
 
 
@@ -32,17 +31,19 @@ def _first_column(names: Sequence[str]) -> int | None:
 def _n_labels(names: Sequence[str], first: int) -> int:
     """Some writers leave out the columns that no program reads."""
     headings, stop = [*map(plain_heading, names[: first + _N_LABELS]), ""], first + len(ROLES)
-    if sum(heading in _UNUSED for heading in headings[stop:]) > 3 and headings[-2].startswith("qc"):
+    if sum(heading in HAPMAP_EXTRAS for heading in headings[stop:]) > 3 and headings[-2].startswith(
+        "qc"
+    ):
         return first + _N_LABELS
-    while headings[stop] in _UNUSED:
+    while headings[stop] in HAPMAP_EXTRAS:
         stop += 1
     return stop
 
 
-def is_hapmap_header(names: Sequence[str], whole: bool = False) -> bool:
-    """`whole`: with all 11 columns."""
+def is_hapmap_header(names: Sequence[str]) -> bool:
+    """With all 11 columns."""
     first = _first_column(names)
-    return first is not None and (not whole or _n_labels(names, first) == first + _N_LABELS)
+    return first is not None and _n_labels(names, first) == first + _N_LABELS
 
 
 def _read(grid: Grid, files: GenotypeFiles, means: Means) -> HeldSource:

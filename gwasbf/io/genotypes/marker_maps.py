@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,16 @@ from gwasbf.options.kinds import TableSource
 
 # Numbers count an allele that the file need not name. These match no allele of another file.
 COUNTED, OTHER = "counted", "other"
+HAPMAP_EXTRAS = (
+    "strand",
+    "assembly",
+    "center",
+    "protlsid",
+    "assaylsid",
+    "panellsid",
+    "panel",
+    "qccode",
+)
 _HEADINGS = {
     "snp": "snp snps snpid snpname marker markers markerid markername rs rsid locus variant",
     "chrom": "chrom chr chromosome lg linkagegroup",
@@ -26,9 +37,10 @@ _HEADINGS = {
     "ref": "ref otherallele",
     "alt": "alt effectallele",
     "counted": "counted countedallele",
-    "unused": "cm poscm positioncm mb maf strand callrate",
+    "unused": " ".join(["cm poscm positioncm mb maf callrate", *HAPMAP_EXTRAS]),
 }
 _ROLES = {heading: role for role, headings in _HEADINGS.items() for heading in headings.split()}
+_FLOAT = re.compile(r"[0-9]{1,4}(?:\.[0-9]+|(?:\.[0-9]+)?[eE]\+0?[0-3])")
 _PLINK_MAP = {"chrom": 0, "snp": 1, "pos": 3}
 
 
@@ -51,10 +63,20 @@ def _texts(column: Column | None, size: int, otherwise: str) -> pa.Array:
     return pc.if_else(column.missing(), otherwise, column.cells)
 
 
+def _chromosomes(labels: pa.Array) -> pa.Array:
+    """A column with a gap is saved as floats, and 23.0 is then still X."""
+    encoded = labels.dictionary_encode()
+    plain = [
+        str(int(float(label))) if _FLOAT.fullmatch(label) and float(label) % 1 == 0 else label
+        for label in encoded.dictionary.to_pylist()
+    ]
+    return pa.array(plain, pa.string()).take(encoded.indices)
+
+
 def _positions(column: Column | None, size: int) -> np.ndarray:
     if column is None:
         return np.zeros(size, np.int64)
-    known = Column(**vars(column) | {"cells": _texts(column, size, "0")})
+    known = replace(column, cells=_texts(column, size, "0"))
     return known.positions("is not a whole number of base pairs; for centimorgans, multiply by 1e6")
 
 
@@ -67,7 +89,7 @@ def markers_of(columns: Mapping[str, Column], size: int) -> pa.Table:
     alleles = columns.get("alleles")
     return pa.table(
         {
-            "chrom": _texts(columns.get("chrom"), size, "0"),
+            "chrom": _chromosomes(_texts(columns.get("chrom"), size, "0")),
             "pos": _positions(columns.get("pos"), size),
             "snp": _texts(columns.get("snp"), size, "."),
             "effect_allele": pair[1],

@@ -145,9 +145,9 @@ def _open_matrix(
 ) -> HeldSource:
     with open_spool() as spool:
         with open_grid(source) as grid:
-            if isinstance(source, str) and is_hapmap_header(grid.names, whole=True):
-                raise GwasbfError(f"{source} is not a plain matrix")
             layout = find_matrix_layout(grid, files.matrix_rows, marker_map)
+            if isinstance(source, str) and layout.has_letters and is_hapmap_header(grid.names):
+                raise GwasbfError(f"{source} is a HapMap file; give it with --hapmap")
             reader = _Reader(grid, layout, files, spool)
             reader.read_cells()
         samples, columns = reader.samples_and_map()

@@ -5,20 +5,23 @@ import re
 import zlib
 
 from gwasbf.io.compression import unpacked
+from gwasbf.options.genotypes import FORMATS
 
 _LOOKED_AT = 2**22  # bytes: a matrix's header can be long
-_CALL = rb'"?(?:-?\d(?:\.\d+)?|[ACGTRYSWKMBHN-]{1,6}|[ACGTB]/[ACGTB]|NA)"?'
-# By the first bytes: what it is, and its option.
+_CALL = rb'[\t ,;]"?(?:-?\d(?:\.\d+)?|[ACGTRYSWKMBHN-]{1,6}|[ACGTB]/[ACGTB]|NA)"?'
+_HAPMAP = rb'(?is).{0,200}alleles"?[\t ,;"]+chrom[^\n]*\n'
+# By the first bytes: what it is, and its option. A HapMap file of numbers is a matrix.
 _SIGNS = (
     (rb"\x6c\x1b[\x00\x01]", "a PLINK .bed file", "bfile"),
     (rb"\x6c\x1b", "a PLINK 2 .pgen file", "pfile"),
     (rb"(?s).{16}bgen", "a BGEN file", "bgen"),
     (rb"BCF\x02", "a BCF file", "vcf"),
     (rb"(?:\xef\xbb\xbf)?##fileformat=VCF", "a VCF file", "vcf"),
-    (rb'(?i)(?:#.*\n)*.{0,20}alleles"?[\t ,;"]+chrom.*strand', "a HapMap file", "hapmap"),
-    (rb"[^#\0].*\n[^\n]{1,200}?(?:[\t ,;]%s){8}" % _CALL, "a matrix of calls", "matrix"),
+    (_HAPMAP + rb"[^\n]*[\t ,;][012]\r?\n[^\n]*[\t ,;][012]\r?\n", "a matrix of numbers", "matrix"),
+    (_HAPMAP, "a HapMap file", "hapmap"),
+    (rb"[^#\0].*\n.{1,200}?(?:%s){8}" % _CALL, "a matrix of calls", "matrix"),
 )
-_BY_ENDING = {".bim": 0, ".fam": 0, ".pvar": 1, ".psam": 1}
+_IN_A_SET = {".bim": "bfile", ".fam": "bfile", ".pvar": "pfile", ".psam": "pfile"}
 
 
 def _start(path: str) -> bytes:
@@ -31,22 +34,18 @@ def _start(path: str) -> bytes:
 
 def other_option(path: str, given: str) -> str | None:
     """The whole message, if the file belongs to another option than the `given` one."""
+    (stem, ending), own = os.path.splitext(path), FORMATS[given].extensions
+    if own and (os.path.isfile(path + own[0]) or (ending in own and os.path.isfile(stem + own[0]))):
+        return None
     if not os.path.isfile(path):
         path = next((path + e for e in (".bed", ".pgen") if os.path.isfile(path + e)), "")
-    ending = os.path.splitext(path)[1]
-    if ending == ".ped":
+    if path and ending == ".ped":
         return f"{path} is a PLINK .ped file; convert it with plink2 --pedmap and give --pfile"
-    if ending in _BY_ENDING and given not in ("bfile", "pfile"):
-        return (
-            f"{path} is one of a set of PLINK files; give it with --{_SIGNS[_BY_ENDING[ending]][2]}"
-        )
-    start = _start(path) if ending not in _BY_ENDING else b""
-    for pattern, what, option in _SIGNS:
-        if re.match(pattern, start):
-            is_vague = option == "matrix" and given == "hapmap" and b"alleles" in start[:200]
-            return (
-                None
-                if option == given or is_vague
-                else f"{path} is {what}; give it with --{option}"
-            )
-    return None
+    if path and ending in _IN_A_SET:
+        return None if own else f"{path} is one of a PLINK set; give it with --{_IN_A_SET[ending]}"
+    start = _start(path)
+    found = next((sign for pattern, *sign in _SIGNS if re.match(pattern, start)), None)
+    # The matrix reader knows HapMap's header itself, and reads its like.
+    if not found or found[1] == given or (given, found[1]) == ("matrix", "hapmap"):
+        return None
+    return f"{path} is {found[0]}; give it with --{found[1]}"

@@ -168,16 +168,17 @@ def record_lines(path: str) -> Iterator[bytes]:
 
 
 def shown_ploidy(lines: Iterable[bytes]) -> int:
-    """The most alleles in a call of the first record that has more than one. Otherwise 1."""
+    """That of most calls in the first record that is not haploid. Otherwise 1."""
     size = 0
     for line in itertools.islice(lines, _PROBED_LINES):
         *_, fields, samples = (b"\t" + line).split(b"\t", FIXED_FIELDS + 1)
         if re.match(rb"GT\b", fields):
-            calls = set(_CALL.findall(b"\t" + samples[:_PROBED_BYTES]))
-            # Some writers put ./. for a missing call of any ploidy.
-            sizes = [len(re.split(rb"[/|]", call)) for call in calls if call.strip(b"./|")]
-            if (most := max(sizes, default=1)) > 1:
-                return min(most, MOST_PLOIDY)
+            sizes = Counter[int]()
+            for call, count in Counter(_CALL.findall(b"\t" + samples[:_PROBED_BYTES])).items():
+                if call.strip(b"./|"):  # some writers put ./. for a missing call of any ploidy
+                    sizes[len(re.split(rb"[/|]", call))] += count
+            if several := [n for n, _ in sizes.most_common() if n > 1]:
+                return min(several[0], MOST_PLOIDY)
         if (size := size + len(line)) > _PROBED_BYTES:
             break
     return 1
