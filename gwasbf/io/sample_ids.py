@@ -13,6 +13,8 @@ from gwasbf.core.genotypes import Samples
 from gwasbf.core.log import log
 from gwasbf.core.messages import first_few
 
+FAM_COLUMNS = ("FID", "IID", "PAT", "MAT", "SEX")
+
 
 @dataclass(frozen=True)
 class Ids:

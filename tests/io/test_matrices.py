@@ -296,14 +296,17 @@ def test_gapits_two_files_agree(public_data):
     folder = public_data / "gapit_maize"
     letters = {"hapmap": folder / "mdp_genotype_test.hmp.txt"}
     numbers = {"matrix": folder / "mdp_numeric.txt", "map": folder / "mdp_SNP_information.txt"}
-    study = {"pheno": folder / "mdp_traits.txt", "pheno_name": "EarHT", "model": "linear"}
+    study = {"pheno": folder / "mdp_traits.txt", "model": "linear"}
+    # The correction for unequal variances takes ancestry from all SNPs, where the files differ.
+    study["no_saddlepoint"] = True
     with pytest.warns(GwasbfWarning) as caught:
         scans = [gwasbf.assoc(**each, **study) for each in (letters, numbers)]
     assert any("48 SNPs with calls of other letters" in str(each.message) for each in caught)
-    firsts = ~scans[0].snp.duplicated().to_numpy()
+    firsts = ~scans[0].snp[::3].duplicated().to_numpy()
     x, y = matrix(open_one(**letters))[firsts], matrix(open_one(**numbers))
     same = (x == y).all(axis=1) | (x == 2 - y).all(axis=1)
     assert same.sum() > 90
-    assert_allclose(scans[0].p[firsts][same], scans[1].p[same], rtol=1e-9)
+    p = [scan.p.to_numpy().reshape(-1, 3) for scan in scans]
+    assert_allclose(p[0][firsts][same], p[1][same], rtol=1e-9)
     with pytest.raises(GwasbfError, match="eigenvalue"):
         gwasbf.assoc(**numbers, **study | {"model": "lmm"}, kinship=folder / "KSN.txt")

@@ -11,9 +11,8 @@ from gwasbf.core.errors import GwasbfError
 from gwasbf.core.genotypes import SEX_CODES, UNKNOWN_SEX, Samples
 from gwasbf.core.log import log
 from gwasbf.io.genotypes.columns import first_row, line_of_row, numbered_rows, read_columns
+from gwasbf.io.sample_ids import FAM_COLUMNS
 from gwasbf.io.tables.cells import Column
-
-FAM_COLUMNS = ("FID", "IID", "PAT", "MAT", "SEX")
 
 
 def _sexes(codes: Texts) -> Ints:

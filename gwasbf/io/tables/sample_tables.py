@@ -12,8 +12,7 @@ from gwasbf.core.arrays import Ints, as_bools
 from gwasbf.core.errors import GwasbfError
 from gwasbf.core.log import log
 from gwasbf.core.messages import some
-from gwasbf.io.genotypes.sample_files import FAM_COLUMNS
-from gwasbf.io.sample_ids import Ids, Join, join_ids
+from gwasbf.io.sample_ids import FAM_COLUMNS, Ids, Join, join_ids
 from gwasbf.io.tables.header import fold
 from gwasbf.io.tables.reader import Table, read_table
 from gwasbf.options.kinds import TableSource
