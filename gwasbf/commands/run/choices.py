@@ -65,10 +65,13 @@ def _state_data(survey: Survey, given: Filters, journal: Journal) -> None:
         journal.note(f"Karyotype: every step has --inheritance {kinds}. See the warnings.")
     elif survey.chromosomes.rule and survey.tested.autosomes is None:
         journal.note(f"Karyotype: {survey.chromosomes.rule}")
-    if survey.alleles_per_carrier == 2:
+    if ploidy := counts.get("ploidy"):
+        journal.note(f"Ploidy: {ploidy}. Each effect is for one copy of an allele.")
+    if (copies := survey.alleles_per_carrier) > 1:
+        times = "twice" if copies == 2 else f"{copies} times"
         journal.note(
             f"Inbreeding: F = {survey.inbreeding:.2f}, so these are inbred lines, and each "
-            "carrier counts twice in --mac."
+            f"carrier counts {times} in --mac."
         )
     filters = survey.tested.given("geno", "hwe", "maf", "mac", "min_info")
     mind = survey.limits["mind"].value if given.mind is None else given.mind

@@ -50,10 +50,12 @@ class Markers:
         return Markers(self.cohort.take_samples(rows), self.variants, self.machine)
 
     def calls(self, variants: Ints) -> Block:
-        """Of ascending variants, with each dosage rounded."""
+        """Of ascending variants, with each dosage rounded unless it is a polyploid's."""
 
         def packed(_: Ints, block: Block) -> Block:
-            return block if block.is_packed else Block(block.n_samples, pack(block.data, 0.5))
+            if block.is_packed or genotypes.ploidy > 2:
+                return block
+            return Block(block.n_samples, pack(block.data, 0.5))
 
         genotypes, machine = self.cohort.genotypes, self.machine
         size = genotypes.block_size(machine)
@@ -62,6 +64,9 @@ class Markers:
     def inbreeding(self) -> float:
         """The inbreeding coefficient F: the share of expected heterozygotes that are lacking."""
         tally = tally_of(self.calls(evenly(self.variants, INBREEDING_SNPS)))
-        assert tally.codes is not None
-        expected = (tally.total * (1 - tally.mean / 2)).sum()
-        return float(1 - tally.codes[ONE_COPY].sum() / expected) if expected else 0.0
+        if not (expected := (tally.total * (1 - tally.mean / 2)).sum()):
+            return 0.0
+        if tally.codes is None:  # F raises a polyploid's variance by 1 + (ploidy − 1) F
+            ploidy = self.cohort.genotypes.ploidy
+            return float((tally.sum_squares.sum() / expected * ploidy / 2 - 1) / (ploidy - 1))
+        return float(1 - tally.codes[ONE_COPY].sum() / expected)

@@ -72,7 +72,8 @@ class Survey:
 
     @property
     def alleles_per_carrier(self) -> int:
-        return 2 if self.inbreeding > INBRED and not self.chromosomes.karyotype.haploid else 1
+        is_inbred = self.inbreeding > INBRED and not self.chromosomes.karyotype.haploid
+        return self.counts.get("ploidy", 2) if is_inbred else 1
 
 
 def _shortage(trait: Trait) -> str | None:
@@ -145,7 +146,8 @@ def _load(
     study = build_study(
         StudyInputs(tested, cohort, inputs.tables, kept), traits, raw, layout, machine
     )
-    if study.cohort.genotypes.has_dosages:
+    # In a polyploid cross, exact calls vary too little for --min-info.
+    if study.cohort.genotypes.has_dosages and study.cohort.genotypes.ploidy == 2:
         tested = _with_defaults(tested, min_info=MIN_INFO)
     if not study.cohort.counts["samples_dropped_by_mind"]:
         tested = tested.replace(mind=None)  # which saves every step a pass
