@@ -59,9 +59,9 @@ class _Reader:
         column = self.table.column(index)
         levels = read_levels(read_values(column, self.codes.of(column.name, trait=False)))
         if pair := levels.spelled_twice():
-            first, second = (levels.names[level] for level in pair)
-            problem = f"is also written {first!r}; use one spelling, or two that differ more"
-            column.refuse(levels.codes == levels.names.index(second), problem)
+            rarer, other = sorted(pair, key=lambda level: (levels.codes == level).sum())
+            cure = "use one spelling, or two that differ more"
+            column.refuse(levels.codes == rarer, f"is also written {levels.names[other]!r}; {cure}")
         return levels
 
     def factor(self, term: str) -> Ints:
@@ -93,7 +93,10 @@ class _Reader:
             if (values := self._measurement(index, bool(words))) is not None:
                 found[table.names[index]] = values
         if not found:
-            raise GwasbfError(f"{table.origin} has no numeric trait; name one with --pheno-name")
+            raise GwasbfError(
+                f"{table.origin} has no numeric trait beside its IDs in {table.column(self.ids.iid).name}; "
+                "check --id-column and --pheno-name"
+            )
         if not words and (others := [name for name in free if name not in found]):
             log.info(f"These columns are neither traits nor factors: {some(others, 12)}.")
         return found
@@ -158,7 +161,7 @@ def read_records(options: MeansOptions) -> Records:
         }
     traits = reader.traits()
     placed = np.logical_and.reduce(
-        [table.fetch(ids.iid).to_numpy(False) != "", *(f >= 0 for f in factors.values())]
+        [~table.column(ids.iid).missing(), *(f >= 0 for f in factors.values())]
     )
     measured = np.logical_or.reduce([~np.isnan(values) for values in traits.values()])
     if not (placed & measured).any():

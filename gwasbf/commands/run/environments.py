@@ -1,7 +1,7 @@
 """--environment: each environment's scan, the test of G×E, and each locus's effects.
 
 The heterogeneity of the environments' own scans would be no valid test. Those scans share the
-lines' main effects, and a large gene or a polygenic background then shows as G×E. The contrasts
+lines' main effects, and their polygenic background then shows as G×E. The contrasts
 between a line's environments hold no main effect, so it is their scans that are combined.
 """
 

@@ -257,12 +257,19 @@ def _cure_for_repeats(table: Table, join: Join) -> str:
     for index, name in enumerate(table.names[:_SEARCHED_COLUMNS]):
         cells = table.fetch(index)
         size = len(cells.unique())
-        if name and len(cells.take(rows).unique()) == len(rows) and 2 * size <= len(table):
-            sizes[f"{name}={cells[int(rows[0])].as_py()}"] = size
+        apart = len(cells.take(rows).unique())
+        # A measurement tells them apart too. With replicates, a trial does so only in part.
+        is_measured = pc.any(pc.match_substring_regex(cells, r"^-?\d*[.,]\d+$")).as_py()
+        if name and apart > 1 and 2 * size <= len(table) and not is_measured:
+            sizes[f"{name}={cells[int(rows[0])].as_py()}"] = (
+                apart < len(rows),
+                _are_whole_numbers(cells),
+                size,
+            )
     example = min(sizes, key=sizes.__getitem__, default="COLUMN=VALUE")
     return (
-        f"average repeated records with `gwasbf means` or `gwasbf run --environment "
-        f"{example.partition('=')[0]}`, or pick rows with --where {example}"
+        "average repeated records with `gwasbf means` or `gwasbf run --environment COLUMN`, or "
+        f"pick rows with --where {example}"
     )
 
 
