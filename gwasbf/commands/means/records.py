@@ -94,8 +94,8 @@ class _Reader:
                 found[table.names[index]] = values
         if not found:
             raise GwasbfError(
-                f"{table.origin} has no numeric trait beside its IDs in {table.column(self.ids.iid).name}; "
-                "check --id-column and --pheno-name"
+                f"{table.origin} has no numeric trait beside its IDs in "
+                f"{table.column(self.ids.iid).name}; check --id-column and --pheno-name"
             )
         if not words and (others := [name for name in free if name not in found]):
             log.info(f"These columns are neither traits nor factors: {some(others, 12)}.")
