@@ -3,6 +3,7 @@
 from validating.checks import Check
 from validating.estimation import (
     fine_mapped_loci,
+    genetic_correlation,
     glmm,
     heritability_designs,
     joint_loci,
@@ -21,6 +22,7 @@ from validating.estimation.heritability import check_heritability
 from validating.estimation.meta_analysis import check_metal, check_split_cohort
 from validating.estimation.odds_ratios import check_exported_odds_ratios
 from validating.estimation.prediction import check_prediction
+from validating.estimation.reliability import check_reliability
 from validating.estimation.scores import check_scores
 
 CHECKS = [
@@ -52,6 +54,9 @@ CHECKS = [
     Check("h2-duplicates", heritability_designs.check_copies),
     Check("h2-ascertained", heritability_designs.check_ascertainment),
     Check("h2-ascertained-relatives", heritability_designs.check_ascertained_relatives),
+    Check("rg-intervals", genetic_correlation.check_intervals),
+    Check("rg-tests", genetic_correlation.check_tests),
+    Check("rg-iterative", genetic_correlation.check_iterative),
     Check("ldsc", ld_score.check_heritability),
     Check("ldsc-stratified", ld_score.check_stratification),
     Check("ldsc-mixed", ld_score.check_mixed_model),
@@ -69,6 +74,7 @@ CHECKS = [
     Check("sumstats-relatives", summary_sets.check_relatives),
     Check("coloc", check_coloc),
     Check("prediction", check_prediction, has_quick_form=True),
+    Check("reliability", check_reliability),
     Check("plink2", check_plink2, has_quick_form=True),
     Check("plink2-score", check_scores),
     Check("gemma", check_gemma),
