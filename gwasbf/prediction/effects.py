@@ -33,6 +33,7 @@ def _effects(model: PredictionModel, trait: TraitModel, asker: str) -> pa.Table:
         refuse_effects(fitted.prior.variances, model.snps is not None, asker)
     belief = predictor_of(fitted, trait.coding).effects()
     scale = np.concatenate([[], *(source.scale for source in sources)])
+    scale *= model.ploidy / 2  # in copies
     sizes = {"effect": belief.mean / scale + 0.0, "sd": np.sqrt(belief.variance) / scale}
     if (snps := model.snps) is None:
         names = [name for source in sources if source.basis for name in source.basis.names()]

@@ -106,6 +106,8 @@ def _trait_fit(
     trait, samples = training.trait, training.study.samples.take(training.rows)
     summary = {"trait": trait.name, "model": summary["model"], "n": len(samples)} | summary
     held_out = None
+    if (features := training.study.features) is not None and features.genotypes.ploidy > 2:
+        summary["ploidy"] = features.genotypes.ploidy
     if cross_validation is not None:
         folds, predicted = cross_validation
         summary |= {"folds": int(folds.max() + 1)} | cv_columns(training, predicted)

@@ -173,6 +173,11 @@ class PredictionModel:
         return fitted.samples if isinstance(fitted, KinshipPosterior) else None
 
     @property
+    def ploidy(self) -> int:
+        """Of the training samples, whose calls run from 0 to 2 whatever it is. From version 4."""
+        return self.traits[0].summary.get("ploidy", 2)
+
+    @property
     def is_genetic(self) -> bool:
         """Whether it gives genetic values, as a curve does not."""
         return self.snps is not None or self.kinship_samples is not None
@@ -180,7 +185,7 @@ class PredictionModel:
     @property
     def format_version(self) -> int:
         """The oldest that holds it, so that older programs can read what they are able to use."""
-        return 3 if self.kinship_samples is None else 4
+        return 3 if self.kinship_samples is None and self.ploidy == 2 else 4
 
     @property
     def holds_individuals(self) -> bool:

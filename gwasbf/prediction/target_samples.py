@@ -176,6 +176,11 @@ def load_target_samples(
             f"no sample has all of the model's covariates ({some(model.covariates, 8)})"
         )
     if model.snps is not None:
+        if (genotypes := inputs.cohort.genotypes).ploidy != model.ploidy:
+            raise GwasbfError(
+                f"{genotypes.files[0]} has a ploidy of {genotypes.ploidy}, and the model's samples "
+                f"had {model.ploidy}; give samples of that ploidy, with --ploidy for a matrix"
+            )
         matches = match_snps(model.snps, inputs.cohort, options.ambiguous)
         calls = hold_calls(
             inputs.cohort.genotypes, matches.variants, machine, matches.swapped, matches.any_other

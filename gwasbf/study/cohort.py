@@ -163,8 +163,6 @@ def open_samples(
         counts["ploidy"] = genotypes.ploidy
         log.info(f"The ploidy is {genotypes.ploidy}, and an effect is for one copy of an allele.")
         options.refuse(["hwe"], _NO_EQUILIBRIUM)
-        if (command := getattr(options, "name", None)) in ("fit", "predict"):
-            raise GwasbfError(f"`{command}` does not take polyploids")
     kept = kept_by_lists(samples, options, counts)
     return genotypes if kept.all() else genotypes.take_samples(np.flatnonzero(kept))
 

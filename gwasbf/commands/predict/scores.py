@@ -51,7 +51,10 @@ class _Summer:
         if (any_other := self.found.any_other[self.rows[span]]).any():
             counts[any_other[:, None] & (counts > 0.5)] = np.nan
         counts[self.swapped[span]] = 2 - counts[self.swapped[span]]
-        kinds, most = self.cohort.genome.inheritance[variants], np.full((len(counts), 1), 2.0)
+        kinds, most = (
+            self.cohort.genome.inheritance[variants],
+            np.full((len(counts), 1), float(self.cohort.genotypes.ploidy)),
+        )
         for kind in {*IN_ONE_SEX, Inheritance.MT} & set(kinds):
             carriers = self.cohort.sex == HETEROGAMETIC[kind] if kind in IN_ONE_SEX else True
             most = np.where(kinds[:, None] == kind, 1.0 * carriers, most)
@@ -127,6 +130,11 @@ def apply_weights(options: PredictOptions, machine: Machine) -> pd.DataFrame | N
         raise UsageError(f"--weights: two scores are named {twice[0]!r}; apply them one at a time")
     cohort = load_cohort(options, machine)
     samples = cohort.genotypes.samples
+    if cohort.genotypes.ploidy > 2 and any(file.bend.any() for file in files):
+        raise UsageError(
+            "--weights has dominant or recessive weights, which are a diploid's; give a polyploid "
+            "additive ones"
+        )
     machine.require(100 * len(names) * len(samples), "Scoring", "apply fewer scores at once")
     with deliver(options, [*paths_among(options.weights), *cohort.inputs], names) as delivery:
         listing = delivery.open_table(options.matches) if options.matches else None
