@@ -46,7 +46,7 @@ def is_slow(pair: Pair) -> bool:
 
 def bytes_needed(pairs: Sequence[Pair], n: int) -> int:
     """The GRM of all n samples, and beside it a pair's GRM, eigenvectors and working space."""
-    matrices = (5 if _is_spectral(pair) and not _missing_records(pair) else 8 for pair in pairs)
+    matrices = (5 if pair.same_samples else 8 for pair in pairs)
     sizes = (count * int(p.either.sum()) ** 2 for count, p in zip(matrices, pairs, strict=True))
     return 8 * (n**2 + max(sizes, default=n**2))
 

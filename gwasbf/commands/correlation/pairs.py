@@ -92,7 +92,8 @@ def _pair(first: Records, second: Records, covariates: Floats) -> Pair:
         return Pair(cut, second) if larger is first else Pair(first, cut)
     if shared.explained().any():
         return Pair(first, second)
-    correlation = float(np.corrcoef(shared.residuals.T)[0, 1])
+    one, other = (shared.residuals / np.linalg.norm(shared.residuals, axis=0)).T
+    correlation = float(one @ other)
     return Pair(first, second, correlation, SAME_TRAIT if 1 - correlation**2 < ALIKE else None)
 
 

@@ -65,7 +65,7 @@ def _correlation(variances: Floats, covariance: Floats, first: int) -> tuple[flo
     one, between, other = variances[first : first + 3]
     value, gradient = between / math.sqrt(one * other), np.zeros(6)
     gradient[first : first + 3] = -value / (2 * one), (one * other) ** -0.5, -value / (2 * other)
-    return value, math.sqrt(max(gradient @ covariance @ gradient, 0)), gradient
+    return value, math.sqrt(max(float(gradient @ covariance @ gradient), 0)), gradient
 
 
 class _HigherPeak(Exception):
@@ -102,8 +102,10 @@ class _Profile:
     def _drop(self, knot: Peak) -> float:
         return max(self._top.loglik - max(knot.loglik, self._floor), 0.0)
 
-    def _fit(self, rg: float, near: Peak | None = None, enough: float = PROFILE_GAIN) -> Peak:
-        near = near or self._knots[min(self._knots, key=lambda known: abs(known - rg))]
+    def _nearest(self, rg: float) -> Peak:
+        return min(self._knots.values(), key=lambda knot: abs(knot.rg - rg))
+
+    def _fit(self, rg: float, near: Peak, enough: float = PROFILE_GAIN) -> Peak:
         return self._checked(self._climber.at_rg(rg, near, enough))
 
     def _walk(self, end: float, stride: float) -> None:
@@ -122,7 +124,7 @@ class _Profile:
 
     def drop_at_zero(self) -> float:
         inside = min(self._knots) < 0 < max(self._knots)
-        null = self._fit(0.0, enough=PEAK_GAIN)
+        null = self._fit(0.0, self._nearest(0.0), PEAK_GAIN)
         if inside:
             self._knots[0.0] = null
         return self._drop(null)
@@ -146,7 +148,7 @@ class _Profile:
         for _ in range(4):
             ends, count = self._ends(), len(self._knots)
             for rg in ends:
-                near = self._knots[min(self._knots, key=lambda known, at=rg: abs(known - at))]
+                near = self._nearest(rg)
                 if near.rg != rg and abs(self._drop(near) - INTERVAL_DROP) > 0.25:
                     self._knots[rg] = self._fit(rg, near)
             if len(self._knots) == count:
