@@ -4828,6 +4828,7 @@ def report(
     *more: StrPath | DataFrame,
     trait: str | Sequence[str] | None = None,
     title: str | None = 'Genome-wide association report',
+    genes: StrPath | DataFrame | None = None,
     notes: StrPath | None = None,
     columns: str | dict[str, str] | Sequence[str | dict[str, str]] | None = None,
     n: str | int | Sequence[int] | None = None,
@@ -4849,8 +4850,10 @@ def report(
         Use only these traits.
     title : str
         The page's heading. [default: Genome-wide association report]
+    genes : StrPath | DataFrame
+        Genes as GFF3, GTF or BED, so that a reader of the page can look up any of them.
     notes : StrPath
-        Text for the page, a point on each line.
+        Text for the page, one point a line. It may start with `Finding: ` or `Warning: `.
     columns : str | dict[str, str] | Sequence[str | dict[str, str]]
         The columns of a table of unknown layout, such as effect_allele=A1,beta=B.
     n : str | int | Sequence[int]
@@ -4878,6 +4881,7 @@ def report(
     *more: StrPath | DataFrame,
     trait: str | Sequence[str] | None = None,
     title: str | None = 'Genome-wide association report',
+    genes: StrPath | DataFrame | None = None,
     notes: StrPath | None = None,
     columns: str | dict[str, str] | Sequence[str | dict[str, str]] | None = None,
     n: str | int | Sequence[int] | None = None,
@@ -4899,8 +4903,10 @@ def report(
         Use only these traits.
     title : str
         The page's heading. [default: Genome-wide association report]
+    genes : StrPath | DataFrame
+        Genes as GFF3, GTF or BED, so that a reader of the page can look up any of them.
     notes : StrPath
-        Text for the page, a point on each line.
+        Text for the page, one point a line. It may start with `Finding: ` or `Warning: `.
     columns : str | dict[str, str] | Sequence[str | dict[str, str]]
         The columns of a table of unknown layout, such as effect_allele=A1,beta=B.
     n : str | int | Sequence[int]

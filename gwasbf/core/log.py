@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from typing import Any
 
 WARNING_PREFIX = "Warning: "
+FINDING_PREFIX = "Finding: "  # of a line of `report --notes` that belongs at the top
 
 logger = logging.getLogger("gwasbf")
 logger.addHandler(logging.NullHandler())

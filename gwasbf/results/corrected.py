@@ -8,6 +8,7 @@ from gwasbf.core.arrays import Bools, Floats
 from gwasbf.results.tables import numbers
 
 SMALLEST_P = 1e-300
+NOT_WALD = ("firth", "saddlepoint")
 FIRTH_WALD = "firth_wald"  # the note of plink2's Firth rows, whose p is Wald's
 _LEAST_DEVIATE = 1e-3  # nearer 0, `beta` and `p` have too few digits to divide
 
@@ -23,7 +24,7 @@ def noted(batch: pa.Table, *notes: str) -> Bools:
 
 
 def not_wald(batch: pa.Table) -> Bools:
-    return noted(batch, "firth", "saddlepoint")
+    return noted(batch, *NOT_WALD)
 
 
 def neg_log10_p_of(batch: pa.Table) -> Floats:

@@ -15,7 +15,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 
@@ -27,6 +27,7 @@ from gwasbf.io.spool import writing_temporary
 from gwasbf.io.text_lines import origin_of
 from gwasbf.options.kinds import TableSource
 from gwasbf.results.columns import column_type, conform
+from gwasbf.results.lines import Lines
 from gwasbf.results.parsing import P_TEXT, Chunk, ResultText
 from gwasbf.results.record import RECORD_SUFFIX, RunRecord, read_record
 from gwasbf.results.wholeness import doubts_of
@@ -38,6 +39,14 @@ _FRAME = "the DataFrame of results"
 Piece = Callable[[], pa.Table]
 Types = Mapping[str, pa.DataType]
 RawPiece = Callable[[Types], pa.Table]  # columns of `header`, as text or as floats
+
+
+class Marked(NamedTuple):
+    """A piece, and two ways to get other columns of it. Only a plain text file has those."""
+
+    piece: Piece
+    bookmark: Piece | None = None  # it holds no rows, but reads them all again
+    lines: Callable[[], Lines] | None = None
 
 
 class ResultTable:
@@ -99,14 +108,9 @@ class ResultTable:
     def warn_of_rows(self) -> None:
         """After a pass over another tool's table: of its faulty rows, once."""
 
-    def bookmarked(
-        self, now: Sequence[str], later: Sequence[str]
-    ) -> Iterator[tuple[Piece, Piece | None]]:
-        """Each piece, with a bookmark that holds no rows but reads them again with other columns.
-
-        Only a plain text file has bookmarks. The pieces of any other table have the later columns.
-        """
-        return ((piece, None) for piece in self.pieces(later))
+    def bookmarked(self, now: Sequence[str], later: Sequence[str]) -> Iterator[Marked]:
+        """A piece that cannot have a bookmark has the later columns at once."""
+        return map(Marked, self.pieces(later))
 
     def batches(
         self, columns: Sequence[str] | None = None, *, p_as_text: bool = False
@@ -149,16 +153,16 @@ class _Text(ResultTable):
         wanted = [P_TEXT if p_as_text and n == "p" else n for n in columns or self.schema.names]
         return (functools.partial(self._text.parse, chunk, wanted) for chunk in self._text.chunks())
 
-    def bookmarked(
-        self, now: Sequence[str], later: Sequence[str]
-    ) -> Iterator[tuple[Piece, Piece | None]]:
+    def bookmarked(self, now: Sequence[str], later: Sequence[str]) -> Iterator[Marked]:
         if not self._text.is_plain or not self.inputs or is_stream(self.inputs[0]):
             yield from super().bookmarked(now, later)
             return
+        parse = functools.partial(self._text.parse, columns=later)
+        again = functools.partial(self._read_again, columns=later)
         for chunk in self._text.chunks():
-            extent = chunk.offset, len(chunk.text), chunk.first_line
-            bookmark = functools.partial(self._read_again, *extent, later)
-            yield functools.partial(self._text.parse, chunk, now), bookmark
+            piece = functools.partial(self._text.parse, chunk, now)
+            bookmark = functools.partial(again, chunk.offset, len(chunk.text), chunk.first_line)
+            yield Marked(piece, bookmark, functools.partial(Lines, chunk, parse, again))
 
     def _read_again(
         self, offset: int, size: int, first_line: int, columns: Sequence[str]

@@ -10,11 +10,9 @@ from studies import assert_rows, dense_kinship, least_squares, table
 from support import random_calls, write_plink
 
 import gwasbf
-from gwasbf.commands.report.methods import methods_text
 from gwasbf.commands.run import mixture as run_mixture
 from gwasbf.models.mixture import MOST_SEGMENTS, segments_of
 from gwasbf.models.offsets import offset_entry
-from gwasbf.results.record import read_record
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 N, CHROM = 400, np.repeat(["1", "2", "3", "4", "X"], [80, 80, 80, 80, 8])
@@ -120,7 +118,7 @@ def test_shards_of_a_saved_null_give_the_same_bytes(panel, solver, tmp_path):
         gwasbf.assoc(**options, null=null, shard=f"{number + 1}/2", out=part)
     gwasbf.merge(parts, out=tmp_path / "merged.tsv")
     assert (tmp_path / "merged.tsv").read_bytes() == whole.read_bytes()
-    text = methods_text("assoc", "merged.tsv", read_record(str(tmp_path / "merged.tsv")))
+    text = gwasbf.report(tmp_path / "merged.tsv")
     assert "For y, some and case, the large effects" in text
     found = gwasbf.assoc(**options, null=null, chr="2,X")
     pd.testing.assert_frame_equal(found, gwasbf.assoc(**options, solver=solver, chr="2,X"))

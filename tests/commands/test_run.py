@@ -77,7 +77,7 @@ def test_the_page_tells_the_choices_and_each_tables_methods(study):
     assert "--mind 0.1 drops 1 sample." in page
     assert "no locus to fine-map, so the table has no rows. (finemap-logistic.tsv)" in page
     assert page.count(">Heritability</h2>") == 1
-    assert "<p>scan-logistic.tsv (ill &quot;now&quot;; *): We tested" in page
+    assert "<p>scan-logistic.tsv (ill &quot;now&quot;; *): We analysed 1 case/control" in page
     assert "<b>" not in page
 
 

@@ -10,6 +10,8 @@ from gwasbf.commands.report.row_notes import MEANINGS
 from gwasbf.results.record import RunRecord
 from gwasbf.stats.estimates import Note, note_text
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 
 def test_every_note_of_a_scan_has_a_meaning():
     assert {note_text(note) for note in Note} - MEANINGS.keys() == {"non_normal"}

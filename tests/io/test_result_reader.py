@@ -13,6 +13,7 @@ import pytest
 from gwasbf import GwasbfError
 from gwasbf.io.tsv import format_table
 from gwasbf.results import parsing as result_text
+from gwasbf.results.lines import parse_excerpts
 from gwasbf.results.reader import open_results
 
 HEADER = "trait\tchrom\tpos\tsnp\tp\tneg_log10_p\tnote\n"
@@ -130,8 +131,31 @@ def test_a_bookmark_reads_its_rows_again_unless_the_file_changed(tmp_path, monke
     path = tmp_path / "scan.tsv"
     path.write_text("# A title\nsnp\tpos\nrs1\t10\nrs2\t20\n")
     with open_results(path) as table:
-        bookmarks = [bookmark for _, bookmark in table.bookmarked(["snp"], ["pos"])]
+        bookmarks = [each.bookmark for each in table.bookmarked(["snp"], ["pos"])]
     assert [bookmark().to_pydict() for bookmark in bookmarks] == [{"pos": [10]}, {"pos": [20]}]
     path.write_text("snp\tpos\nrs1\t10\n")
     with pytest.raises(GwasbfError, match="changed while it was being read"):
         bookmarks[0]()
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_a_few_lines_are_the_same_rows_as_in_the_whole_piece(tmp_path, end):
+    rng, path = np.random.default_rng(0), tmp_path / "scan.tsv"
+    rows = [f"{'r' * rng.integers(1, 150)}\t{number}" for number in range(300)]
+    path.write_bytes(end.join(["snp\tpos", *rows, ""]).encode())
+    with open_results(path) as table:
+        (marked,) = table.bookmarked(["snp"], ["pos"])
+    lines, some = marked.lines(), np.array([0, 1, 7, 8, 150, 299])
+    assert lines.are_rows(300) and not lines.are_rows(299)
+    excerpts = [lines.excerpt(some), lines.excerpt(np.arange(300))]
+    assert parse_excerpts(excerpts)["pos"].to_pylist() == [*some, *range(300)]
+    runs = [bookmark()["pos"].to_pylist() for bookmark in lines.bookmarks(np.array([0, 64, 300]))]
+    assert runs == [list(range(64)), list(range(64, 300))]
+
+
+def test_a_fault_in_a_few_lines_is_told_with_its_line_in_the_file(tmp_path):
+    (path := tmp_path / "scan.tsv").write_text("snp\tpos\nrs1\t10\nrs2\tten\n")
+    with open_results(path) as table:
+        (marked,) = table.bookmarked(["snp"], ["pos"])
+    with pytest.raises(GwasbfError, match="line 3: 'ten'"):
+        parse_excerpts([marked.lines().excerpt(np.array([1]))])

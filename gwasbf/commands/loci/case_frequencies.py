@@ -51,7 +51,8 @@ def add_case_frequencies(found: list[Locus], model: ScanModel) -> None:
         calls = hold(cohort.genotypes, np.array([variant]), model.machine)
         if model.scan.option("coding") not in (None, "additive") and cohort.ploidy.level == 2:
             calls = hard_calls(calls)
-        eligible, _ = samples_and_covariates(study, Inheritance(cohort.genome.inheritance[variant]))
+        kind = Inheritance(int(cohort.genome.inheritance[variant]))
+        eligible, _ = samples_and_covariates(study, kind)
         (listed,) = cohort.genotypes.variants.slice(variant, 1).to_pylist()
         alleles = [listed[name].upper() for name in ("effect_allele", "other_allele")]
         for locus in loci:

@@ -2,13 +2,18 @@
 
 import os
 
-import numpy as np
+import pyarrow as pa
 
-from gwasbf.commands.report.methods import TOLD_FIRST, methods_text
+from gwasbf.commands.report.all_loci import add_all_loci
+from gwasbf.commands.report.lookup import Lookup
+from gwasbf.commands.report.methods import add_methods
 from gwasbf.commands.report.notes import add_notes, read_notes
 from gwasbf.commands.report.others import add_others, heritability_panels
-from gwasbf.commands.report.tables import Scan, SmallTable, kind_of, read_scan, read_small_table
-from gwasbf.commands.report.traits import add_trait_sections, trait_sections
+from gwasbf.commands.report.scans import Scan, read_scan
+from gwasbf.commands.report.sections import trait_sections
+from gwasbf.commands.report.summary import add_summary, heritabilities
+from gwasbf.commands.report.tables import SmallTable, kind_of, read_small_table
+from gwasbf.commands.report.traits import add_trait_sections
 from gwasbf.core.errors import GwasbfError, UsageError
 from gwasbf.core.log import WARNING_PREFIX, log
 from gwasbf.core.messages import some
@@ -17,6 +22,7 @@ from gwasbf.figures.page import Page
 from gwasbf.figures.style import EXTENSIONS, Picture, require_matplotlib
 from gwasbf.figures.variance import draw_shares
 from gwasbf.io.atomic import Outputs
+from gwasbf.io.gene_files import read_genes
 from gwasbf.io.spool import Spool, open_spool
 from gwasbf.io.tables.names import possible_names, with_commas
 from gwasbf.options.commands.report import ReportOptions
@@ -24,19 +30,16 @@ from gwasbf.options.kinds import paths_among
 from gwasbf.parallel.machine import Machine
 from gwasbf.results.delivery import deliver_files
 from gwasbf.results.reader import ResultTable
-from gwasbf.results.scans import WEAK_P, warn_of_filter
+from gwasbf.results.scans import warn_of_filter
 from gwasbf.results.sumstats import open_sumstats
 from gwasbf.results.writer import TRAIT_FIELD
 from gwasbf.scan.figure import ScanFigures
-from gwasbf.stats.inflation import histogram_bins
-
-NAMED_TRAITS = 12
 
 
 def _wants_page(options: ReportOptions) -> bool:
     out = options.out
     if out is not None and out.lower().endswith(EXTENSIONS):
-        options.refuse(["title", "notes"], "applies only to the HTML page")
+        options.refuse(["title", "notes", "genes"], "applies only to the HTML page")
         return False
     if out == "-" and os.isatty(1):
         raise UsageError("give --out report.html, or a .png, .svg or .pdf file")
@@ -48,9 +51,8 @@ def _wants_page(options: ReportOptions) -> bool:
 
 
 def _warn_of_filter(table: ResultTable, scan: Scan) -> None:
-    traits, edge = scan.points.traits, histogram_bins(-np.log10([WEAK_P]))[0]
-    tests = {trait: points.tested for trait, points in traits.items()}
-    weak = {trait: int(points.histograms[:, :edge].sum()) for trait, points in traits.items()}
+    tests = {trait: points.tested for trait, points in scan.points.traits.items()}
+    weak = {trait: points.weak for trait, points in scan.points.traits.items()}
     harm = "λ, the QQ plot and Bonferroni's threshold are wrong; give the whole scan"
     warn_of_filter(table, tests, weak, harm)
 
@@ -80,31 +82,25 @@ def _read(
     return scans, tables
 
 
-def _add_methods(page: Page, tables: list[Scan | SmallTable]) -> None:
-    """Where tables of one kind were made in different ways, each paragraph names its tables."""
-    page.section("Methods")
-    for kind in dict.fromkeys([*TOLD_FIRST, *(table.kind for table in tables)]):
-        paragraphs: dict[str, list[str]] = {}
-        for table in (each for each in tables if each.kind == kind):
-            traits = table.traits
-            if traits or kind != "finemap":  # with no locus, nothing was fitted
-                text = methods_text(kind, table.name, table.record, traits)
-                paragraphs.setdefault(text, []).append(_label(table.name, traits))
-        for text, labels in paragraphs.items():
-            page.paragraph(f"{', '.join(labels)}: {text}" if len(paragraphs) > 1 else text)
-    page.paragraph(f"Drawn from {', '.join(table.name for table in tables)}.", aside=True)
-
-
-def _label(name: str, traits: set[str]) -> str:
-    return f"{name} ({', '.join(sorted(traits))})" if 0 < len(traits) <= NAMED_TRAITS else name
-
-
-def _page(scans: list[Scan], tables: list[SmallTable], title: str, notes: list[str]) -> bytes:
-    page = Page(title)
-    add_notes(page, notes)
-    add_trait_sections(page, trait_sections(scans, tables))
+def _page(
+    scans: list[Scan],
+    tables: list[SmallTable],
+    title: str,
+    notes: list[str],
+    genes: pa.Table | None,
+    machine: Machine,
+) -> bytes:
+    """The parts at the top are made last: the rows to look up get whatever room is left."""
+    sections, h2 = trait_sections(scans, tables), heritabilities(tables)
+    page, lookup = Page(title), Lookup(sections, machine)
+    top, search = page.gap(), page.gap()
+    add_trait_sections(page, sections, set(h2))
     add_others(page, tables, scans)
-    _add_methods(page, [*scans, *tables])
+    add_notes(page, notes)
+    add_methods(page, [*scans, *tables], sections)
+    add_summary(top, sections, [*scans, *tables], h2, notes)
+    add_all_loci(top, sections)
+    lookup.add_to(search, genes, len(page.encode()))
     return page.encode()
 
 
@@ -129,13 +125,18 @@ def _figure(scans: list[Scan], tables: list[SmallTable], out: str, outputs: Outp
 def report(options: ReportOptions, machine: Machine) -> str | None:
     out, as_page = options.out, _wants_page(options)
     require_matplotlib()
-    inputs, notes = paths_among(*options.results, options.notes), read_notes(options.notes)
+    inputs = paths_among(*options.results, options.notes, options.genes)
+    notes = read_notes(options.notes)
+    genes = None if options.genes is None else read_genes(options.genes)
     with deliver_files(options, inputs) as delivery, open_spool() as spool:
         if out is not None and not as_page:
             _figure(*_read(options, None, machine, notes), out, delivery)
             return None
         file = None if out is None else delivery.open(out)
-        page = _page(*_read(options, spool, machine, notes), options.title, notes)
+        scans, tables = _read(options, spool, machine, notes)
+        if not any(scan.kind == "assoc" for scan in scans):
+            options.refuse(["genes"], "needs a scan of SNPs, in which to look genes up")
+        page = _page(scans, tables, options.title, notes, genes, machine)
         if file is None:
             return page.decode()
         file.write(page)

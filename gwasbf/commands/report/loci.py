@@ -1,26 +1,43 @@
-"""A trait's top loci for the report, each with the points of its zoom."""
+"""A trait's loci for the report: its peaks, and its fine-mapped windows with their sets."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gwasbf.commands.report.cells import Row
-from gwasbf.commands.report.tables import Scan
-from gwasbf.core.arrays import Floats, Ints
+from gwasbf.commands.report.scans import Scan
 from gwasbf.core.chromosomes import canonical
-from gwasbf.core.messages import counted
+from gwasbf.results.columns import SURVIVES
 from gwasbf.results.credible_sets import set_members
 from gwasbf.results.tables import numbers
-from gwasbf.scan.points import CHROM, POS, STRENGTH, TraitPoints, strongest_by
+from gwasbf.scan.points import CHROM, POS, STRENGTH, TraitPoints
 
 MOST_LOCI, FEWEST_PEAKS = 50, 5
 PEAK_BASES, PEAK_MARKERS = 10**6, 25  # a peak is the strongest within the farther of the two
-_DIGITS = {"strength": 3, "log10_bf": 2, "pip": 4}
+_NO_NAMES = ("", ".", "NA")
+
+
+def survives(locus: Row) -> bool:
+    return locus.get("survives_kinship") == SURVIVES[True]
+
+
+def clump_of(locus: Row) -> set[str]:
+    """The IDs of the SNPs that its lead took, by clumping or by --joint."""
+    listed = ",".join(locus.get(name) or "" for name in ("clumped", "dropped_leads"))
+    return set(listed.split(",")).difference(_NO_NAMES)
+
+
+def same_variant(one: Row, other: Row) -> bool:
+    """A peak has only a place, until it is completed from its row."""
+    if one["pos"] != other["pos"] or canonical(one["chrom"]) != canonical(other["chrom"]):
+        return False
+    alleles = [{row.get("effect_allele"), row.get("other_allele")} for row in (one, other)]
+    unknown = any(each & {None, "?"} for each in alleles)
+    named = "snp" in one and "snp" in other
+    return (unknown or alleles[0] == alleles[1]) and (not named or one["snp"] == other["snp"])
 
 
 @dataclass(frozen=True)
@@ -37,21 +54,13 @@ class FineMappedLocus:
         return same and self.start <= lead["pos"] <= self.end
 
     def sets(self) -> list[Row]:
+        """Each is its likeliest SNP's row, with the rows of all its `members`."""
         return [
             rows[0]
-            | {"size": len(rows)}
+            | {"size": len(rows), "members": rows}
             | {"start": min(row["pos"] for row in rows), "end": max(row["pos"] for row in rows)}
             for rows in set_members(self.rows).values()
         ]
-
-
-@dataclass
-class Locus:
-    lead: Row
-    start: int
-    end: int
-    mapped: FineMappedLocus | None = None
-    zoom: dict[str, Any] = field(default_factory=dict)
 
 
 def fine_mapped_loci(rows: pa.Table) -> list[FineMappedLocus]:
@@ -95,102 +104,3 @@ def top_markers(scan: Scan, trait: str, threshold: float) -> list[Row]:
     passed = int((numbers(rows, "neg_log10_p") >= threshold).sum())
     count = min(max(passed, FEWEST_PEAKS), MOST_LOCI + 1)
     return rows.sort_by([("neg_log10_p", "descending")]).slice(0, count).to_pylist()
-
-
-def frame_loci(leads: Sequence[Row], mapped: Sequence[FineMappedLocus], reach: int) -> list[Locus]:
-    """The leads, then each fine-mapped locus that has none, with the span of each one's zoom."""
-    unled = [each for each in mapped if not any(map(each.holds, leads))]
-    extra = [each.rows.select(["chrom", "pos", "snp"]).slice(0, 1).to_pylist()[0] for each in unled]
-    found = []
-    for lead in [*leads, *extra][:MOST_LOCI]:
-        fine_mapped = next((each for each in mapped if each.holds(lead)), None)
-        ends = [lead["pos"] - reach // 2, lead["pos"] + reach // 2]
-        ends = [fine_mapped.start, fine_mapped.end] if fine_mapped else ends
-        ends += [lead[name] for name in ("start", "end") if name in lead]
-        margin = max((max(ends) - min(ends)) // 20, 100)
-        found.append(Locus(dict(lead), max(min(ends) - margin, 0), max(ends) + margin, fine_mapped))
-    return found
-
-
-def _thinned(x: Floats, y: Floats, most: int) -> Ints:
-    """At most so many points, one for each cell of the finest grid that allows it."""
-    rows: Ints = np.arange(len(x))
-    side = 256
-    scaled = [(values - values.min()) / (np.ptp(values) or 1) for values in (x, y)]
-    while len(rows) > most and side > 1:
-        column, level = (scaled[0] * side * 2).astype(int), (scaled[1] * side / 2).astype(int)
-        rows, side = strongest_by(column * side + level, y, 3 * side**2), side * 3 // 4
-    return rows
-
-
-def _set_label(number: int, size: int) -> str:
-    return f"Set {number}: {size} {'SNPs' if size > 1 else 'SNP'}"
-
-
-def _zoom_points(locus: Locus, rows: pa.Table | None) -> tuple[dict[str, Any], list[str]]:
-    """The scan's rows joined with the fine-mapped ones, and a label for each credible set."""
-    import pandas as pd
-
-    keys, labels = ["pos", "snp"], []
-    frame = pd.DataFrame({"pos": [locus.lead["pos"]], "snp": [locus.lead["snp"]]})
-    if rows is not None:
-        # The ALT alleles of one site share its position, and often its ID.
-        tables = [rows, locus.mapped.rows] if locus.mapped else [rows]
-        if all("effect_allele" in table.column_names for table in tables):
-            keys.append("effect_allele")
-        frame = rows.select([*keys, "neg_log10_p", "log10_bf"]).to_pandas()
-    elif locus.mapped is None:
-        frame = frame.assign(**{name: locus.lead.get(name) for name in ("neg_log10_p", "log10_bf")})
-    if locus.mapped:
-        sets = locus.mapped.sets()
-        fine = locus.mapped.rows.select([*keys, "pip", "credible_set"]).to_pandas()
-        fine["set"] = fine["credible_set"].map({s["credible_set"]: i for i, s in enumerate(sets)})
-        frame = frame.merge(fine.drop_duplicates(keys), "outer", keys)
-        labels = [_set_label(each["credible_set"], each["size"]) for each in sets]
-    frame = frame.rename(columns={"neg_log10_p": "strength"})
-    frame = frame.reindex(columns=[*keys, *_DIGITS, "set"])
-    points = {name: frame[name].to_numpy(np.float64) for name in (*_DIGITS, "set")}
-    return points | {name: frame[name].to_numpy() for name in keys}, labels
-
-
-def _zoom(locus: Locus, rows: pa.Table | None, most: int) -> dict[str, Any]:
-    points, labels = _zoom_points(locus, rows)
-    lead = {name: locus.lead[name] for name in ("pos", "snp")}
-    height = np.nan_to_num(np.fmax(points["strength"], points["pip"]))
-    pip, total = np.nan_to_num(points["pip"]), len(height)
-    likely = np.flatnonzero((points["set"] >= 0) | (pip >= 0.01))
-    shown = np.union1d(
-        _thinned(points["pos"], height, most), likely[np.argsort(-pip[likely])][:most]
-    )
-    is_lead = (points["pos"] == lead["pos"]) & (points["snp"] == lead["snp"])
-    shown = np.union1d(shown, np.flatnonzero(is_lead)[:1])
-    names = [name[:60] for name in points["snp"][shown].tolist()]
-    zoom = {"pos": points["pos"][shown].tolist(), "snp": names}
-    for name, digits in (_DIGITS | {"set": 0}).items():
-        values = points[name][shown].round(digits).tolist()
-        zoom[name] = [value if math.isfinite(value) else None for value in values]
-    note = f"{len(shown):,} of {total:,} points; the others lie under or beside these."
-    return zoom | {
-        "title": f"{lead['snp']}, at {locus.lead['chrom']}:{lead['pos']:,}",
-        "note": note if len(shown) < total else f"{counted(total, 'point')}.",
-        "chrom": locus.lead["chrom"],
-        "start": locus.start,
-        "end": locus.end,
-        "lead": lead | {"snp": lead["snp"][:60]},
-        "sets": labels,
-    }
-
-
-def fill_loci(loci: Sequence[Locus], scan: Scan | None, trait: str, most_points: int) -> None:
-    """Complete each lead from its row of the scan, and make its zoom."""
-    found: Sequence[pa.Table | None] = [None] * len(loci)
-    if scan is not None:
-        spans = [(scan.points.number(each.lead["chrom"]), each.start, each.end) for each in loci]
-        found = scan.rows_in(trait, spans)
-    for locus, rows in zip(loci, found, strict=True):
-        rows = rows if rows is not None and len(rows) else None
-        if rows is not None:
-            here = rows.filter(pc.equal(rows["pos"], locus.lead["pos"])).to_pylist()
-            here = [row for row in here if row["snp"] == locus.lead.get("snp", row["snp"])]
-            locus.lead = max(here, key=lambda row: row["neg_log10_p"], default={}) | locus.lead
-        locus.zoom = _zoom(locus, rows, most_points)

@@ -1,13 +1,14 @@
-"""The lines of --notes, at the top of the page."""
+"""The lines of --notes, and the warnings among them."""
 
 from collections.abc import Sequence
 
 from gwasbf.core.errors import GwasbfError
-from gwasbf.core.log import WARNING_PREFIX
+from gwasbf.core.log import FINDING_PREFIX, WARNING_PREFIX
 from gwasbf.figures.page import Page
 from gwasbf.io.text_lines import open_bytes
 
 MOST_MIB = 10
+CHECKS, CHECKS_ANCHOR = "Checks and choices", "checks"
 
 
 def read_notes(path: str | None) -> list[str]:
@@ -20,13 +21,17 @@ def read_notes(path: str | None) -> list[str]:
     return [line for line in text.decode("utf-8-sig", "replace").splitlines() if line.strip()]
 
 
+def marked(lines: Sequence[str], prefix: str) -> list[str]:
+    return [line.removeprefix(prefix) for line in lines if line.startswith(prefix)]
+
+
 def add_notes(page: Page, lines: Sequence[str]) -> None:
-    """Warnings stand apart, so that a long list cannot hide them."""
-    notes = [line for line in lines if not line.startswith(WARNING_PREFIX)]
-    warnings = [
-        line.removeprefix(WARNING_PREFIX) for line in lines if line.startswith(WARNING_PREFIX)
-    ]
-    for heading, points in (("Notes", notes), ("Warnings", warnings)):
+    """Warnings come first, so that a long list cannot hide them. Findings are in the summary."""
+    notes = [line for line in lines if not line.startswith((WARNING_PREFIX, FINDING_PREFIX))]
+    lists = {"Warnings": marked(lines, WARNING_PREFIX), "Notes": notes}
+    if any(lists.values()):
+        page.section(CHECKS, anchor=CHECKS_ANCHOR)
+    for heading, points in lists.items():
         if points:
-            page.section(heading)
+            page.heading(heading)
             page.points(points)

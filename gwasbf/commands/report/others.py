@@ -8,8 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gwasbf.commands.report.cells import MOST_ROWS, add_table, note_cut_rows
+from gwasbf.commands.report.correlations import add_correlations
+from gwasbf.commands.report.environments import add_effects
 from gwasbf.commands.report.row_notes import explain_notes
-from gwasbf.commands.report.tables import Scan, SmallTable
+from gwasbf.commands.report.scans import Scan
+from gwasbf.commands.report.tables import SmallTable
 from gwasbf.core.arrays import Floats
 from gwasbf.figures.genome_axis import chromosome_order
 from gwasbf.figures.page import Page
@@ -90,7 +93,7 @@ def _add_heritability(page: Page, table: SmallTable, scans: Sequence[Scan]) -> N
     image = png_of(lambda f: draw_shares(f, panels), sum(panel.height for panel in panels))
     page.image(image, "Heritability, with 95% intervals")
     totals_first = sorted(table.rows.to_pylist(), key=lambda row: row["component"] != TOTAL)
-    add_table(page, totals_first, _HERITABILITY)
+    add_table(page, totals_first, _HERITABILITY, keys=2)
     if any(row.get("method") == PCGC for row in totals_first):
         page.paragraph(
             "For pcgc, read the liability columns. The others are for 0 and 1 in this sample, "
@@ -116,13 +119,18 @@ def _parsed(cells: pa.ChunkedArray) -> Floats:
 def _add_pca(page: Page, table: SmallTable) -> None:
     names = [name for name in ("PC1", "PC2", "PC3", "PC4") if name in table.rows.column_names]
     pairs = list(zip(names[::2], names[1::2], strict=False))
+    labels = {
+        each["component"]: f"{each['component']} ({share:.1%} of the variance)"
+        for each in table.record.components or ()
+        if isinstance(share := each.get("variance_explained"), float)
+    }
 
     def draw(figure: "Figure") -> None:
         grid = figure.subplots(1, max(len(pairs), 1), squeeze=False)[0]
         for axes, (x, y) in zip(grid, pairs, strict=False):
             points = _parsed(table.rows[x]), _parsed(table.rows[y])
             axes.plot(*points, "o", color=BLUE, markersize=2.5, markeredgewidth=0, alpha=0.6)
-            axes.set(xlabel=x, ylabel=y)
+            axes.set(xlabel=labels.get(x, x), ylabel=labels.get(y, y))
         if not pairs:
             values = _parsed(table.rows["PC1"])
             grid[0].hist(values[np.isfinite(values)], 40, color=SKY)
@@ -161,7 +169,9 @@ def _joined(tables: list[SmallTable]) -> list[SmallTable]:
 
 def add_others(page: Page, tables: Sequence[SmallTable], scans: Sequence[Scan]) -> None:
     titles = {
+        "effects": "Effects by environment",
         "heritability": "Heritability",
+        "correlation": "Genetic correlations",
         "pca": "Principal components",
         "compare": "Model comparison",
         "predict": "Predictions",
@@ -173,10 +183,14 @@ def add_others(page: Page, tables: Sequence[SmallTable], scans: Sequence[Scan]) 
             page.section(f"{title} ({table.name})" if len(of_kind) > 1 else title)
             if kind == "heritability":
                 _add_heritability(page, table, scans)
+            elif kind == "effects":
+                add_effects(page, table)
+            elif kind == "correlation":
+                add_correlations(page, table)
             elif kind == "pca":
                 _add_pca(page, table)
             elif kind == "predict":
                 _add_predictions(page, table)
             else:
                 names = ("trait", "model", "log_evidence", "posterior_prob", "cv_rmse", "cv_r")
-                add_table(page, table.rows.to_pylist(), (*names, "note"))
+                add_table(page, table.rows.to_pylist(), (*names, "note"), keys=2)

@@ -44,6 +44,9 @@ MEANINGS = {
     "this h² would need.",
     "no_variation": "No SNP of this component varies.",
     "test_not_converged": "The fit without this component did not converge, so it has no test.",
+    "low_h2": "A trait of the pair shows too little heritability for a genetic correlation.",
+    "same_trait": "The two traits have the same values, so there is nothing to estimate.",
+    "re_unknown": "The data do not fix the correlation of the residuals.",
     "monomorphic": "The SNP does not vary, so it has no test.",
     "too_few_samples": "Too few samples are left for a test.",
     "too_few_genotypes": "The SNP has too few genotypes for its coding, so it has no test.",
@@ -70,9 +73,13 @@ def corrects_tails(scan: RunRecord) -> bool | None:
     return scan.has_valid_tails if scan.option("model") else None
 
 
-def explain_notes(page: Page, rows: Iterable[Row], corrected: bool | None = None) -> None:
-    """Each note of the rows, once. `corrected` is as `corrects_tails` gives it."""
+def meanings_of(notes: Iterable[str], corrected: bool | None = None) -> dict[str, str]:
+    """Of each word in them. `corrected` is as `corrects_tails` gives it."""
     meanings = MEANINGS | {"non_normal": _NON_NORMAL[corrected]}
-    words = (word for row in rows for word in (row.get("note") or "").split(";"))
+    words = (word for note in notes for word in note.split(";"))
     found = dict.fromkeys(re.sub(f"(?<=^{ALSO_IN})[0-9]+$", "N", word) for word in words)
-    page.glossary({word: meanings[word] for word in found if word in meanings})
+    return {word: meanings[word] for word in found if word in meanings}
+
+
+def explain_notes(page: Page, rows: Iterable[Row], corrected: bool | None = None) -> None:
+    page.glossary(meanings_of((row.get("note") or "" for row in rows), corrected).items())

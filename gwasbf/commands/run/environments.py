@@ -121,9 +121,7 @@ class _Trait:
         values |= {"environments": each.out, "joint": tests[1].out if tests else None}
         values["effects"] = planner.table(f"effects{self.end}.tsv")
         values["plot"] = planner.folder.file(f"effects{self.end}.pdf")
-        yield further(
-            planner.step("gxe", f"gxe{self.end}.tsv", values), is_shown=False, may_fail=False
-        )
+        yield further(planner.step("gxe", f"gxe{self.end}.tsv", values), may_fail=False)
 
 
 def environment_steps(planner: Planner, trials: Trials, journal: Journal) -> Iterator[Step]:

@@ -5,7 +5,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterator
 
-from gwasbf.core.log import WARNING_PREFIX, log, logger, on_warning
+from gwasbf.core.log import FINDING_PREFIX, WARNING_PREFIX, log, logger, on_warning
 
 
 class Journal:
@@ -41,7 +41,11 @@ class Journal:
 
     def text(self) -> str:
         """A line for each, as `report --notes` takes them."""
-        lines = [*self.choices, *(WARNING_PREFIX + text for text in self.warnings)]
+        lines = [FINDING_PREFIX + text for text in self.findings]
+        lines += [
+            *self.choices[self._headlines :],
+            *(WARNING_PREFIX + text for text in self.warnings),
+        ]
         return "".join(" ".join(line.splitlines()) + "\n" for line in lines)
 
 

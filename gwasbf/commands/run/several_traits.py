@@ -49,7 +49,7 @@ def _correlation(planner: Planner, journal: Journal) -> Iterator[Step]:
     together = replace(scans[0], traits=traits, transform=next(filter(None, transforms), None))
     values = study_values(planner.whole_genome(planner.inputs(together)))
     values |= planner.options.given("solver")
-    yield further(planner.step("correlation", "correlation.tsv", values), is_shown=False)
+    yield further(planner.step("correlation", "correlation.tsv", values))
 
 
 def _joint_test(planner: Planner, journal: Journal) -> Iterator[Step]:

@@ -158,7 +158,7 @@ def plan_steps(
     steps += further
     shown = (str(step.options.get("effects", step.out)) for step in steps if step.is_shown)
     values = {"results": tuple(shown), "notes": folder.file(NOTES)}
-    return [*steps, planner.step("report", PAGE, values | options.given("title"))]
+    return [*steps, planner.step("report", PAGE, values | options.given("title", "genes"))]
 
 
 def without(failed: Step, steps: Sequence[Step]) -> list[Step]:

@@ -27,7 +27,13 @@ class ReportOptions(Command, OtherTools, heading="Contents"):
     )
     trait: tuple[str, ...] = TRAITS
     title: str = option(TEXT, "The page's heading.", "Genome-wide association report")
-    notes: str | None = option(PATH, "Text for the page, a point on each line.")
+    genes: "TableSource | None" = option(
+        TABLE, "Genes as GFF3, GTF or BED, so that a reader of the page can look up any of them."
+    )
+    notes: str | None = option(
+        PATH,
+        "Text for the page, one point a line. It may start with `Finding: ` or `Warning: `.",
+    )
     out: str | None = varied(
         Command.out, help="Write .html, or .png, .svg or .pdf. A figure's name may hold {trait}."
     )

@@ -1,0 +1,77 @@
+"""How single values read in the page, and which locus a credible set is put under."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from scipy import stats
+from studies import small_study, table
+
+import gwasbf
+from gwasbf.commands.report.cells import chromosome_ranks, share_text
+from gwasbf.commands.report.credible_sets import place_sets
+from gwasbf.commands.report.effects import odds_ratio
+from gwasbf.commands.report.loci import fine_mapped_loci
+from gwasbf.results.record import RunRecord
+
+pytestmark = pytest.mark.usefixtures("undrawn")
+
+
+@pytest.mark.parametrize(
+    ("share", "text"),
+    [
+        (0.99976, "0.99976"),
+        (0.9996, "0.9996"),
+        (0.9949, "0.995"),
+        (1e-7, "1e-07"),
+        (1, ">0.999999"),
+    ],
+)
+def test_a_probability_below_1_never_reads_as_1(share, text):
+    assert share_text(share) == text
+
+
+def test_genome_order_is_that_of_the_plots():
+    ranks = chromosome_ranks(["X", "chr10", "2", "10", "scaffold_1", "chr1"])
+    assert ranks == {"chr1": 0, "2": 1, "chr10": 2, "10": 2, "X": 3, "scaffold_1": 4}
+
+
+@pytest.mark.parametrize("note", ["firth", "low_mac;saddlepoint"])
+def test_the_interval_of_a_corrected_row_agrees_with_its_p(note):
+    row = {"beta": 2.0, "se": 0.4, "neg_log10_p": -np.log10(2 * stats.norm.sf(1.959964))}
+    assert odds_ratio(row | {"note": note}, RunRecord()).text == "7.39 (1.00 to 54.60)"
+    assert odds_ratio(row | {"note": None}, RunRecord()).text == "7.39 (3.37 to 16.18)"
+
+
+def test_a_linear_model_of_a_disease_gets_no_odds_ratio(tmp_path):
+    study = small_study(tmp_path)
+    options = study.options | {"pheno": table(ill=(study.y > study.y.mean()) * 1)}
+    for model in ("linear", "auto"):
+        scan = gwasbf.assoc(**options, model=model)
+        loci = gwasbf.loci(scan, **options, case_frequencies=True, clump_p1=0.2)
+        for page in (gwasbf.report([scan, loci]), gwasbf.report(loci)):
+            assert "eaf, cases" in page
+            assert ("odds ratio (95% interval)" in page) == (model == "auto")
+
+
+def test_a_set_goes_with_the_lead_that_it_holds_or_else_a_clump_or_else_the_nearest():
+    rows = {"snp": list("abcdef"), "pos": [10, 20, 30, 40, 50, 60], "chrom": ["1"] * 6}
+    rows |= {"locus": [13] * 6, "pip": [0.9, 0.8, 0.7, 0.6, 0.4, 0.3]}
+    windows = fine_mapped_loci(pa.table(rows | {"credible_set": [None, 1, 2, 3, None, 1]}))
+    leads = [
+        {"locus": 13, "chrom": "chr1", "pos": 10, "snp": "a", "clumped": "b,d"},
+        {"locus": 19, "chrom": "chr1", "pos": 60, "snp": "f", "clumped": None},
+        {"locus": 20, "chrom": "chr2", "pos": 30, "snp": "c", "clumped": None},
+    ]
+    placed = place_sets(windows, leads)
+    assert [each.locus for each in placed] == [19, 13, 13]
+    assert ["nearest" in each.tie for each in placed] == [False, True, False]
+
+
+def test_genetic_correlations_are_drawn_and_listed(tmp_path):
+    study, rng = small_study(tmp_path, related=True), np.random.default_rng(1)
+    traits = {name: study.y + rng.normal(size=len(study.y)) for name in "abc"}
+    rows = gwasbf.correlation(**study.options | {"pheno": table(**traits)})
+    page = gwasbf.report(rows)
+    assert "The genetic correlations of 3 traits" in page and "bivariate REML" in page
+    assert all(f">{rg:.3g}</td>" in page for rg in rows.rg)
+    assert "<td>c</td>" not in gwasbf.report(rows, trait=["a", "b"])
