@@ -26,7 +26,7 @@ def _log_trait(name: str, found: TraitMeans) -> None:
     facts = found.facts
     start = f"{name}: means of {facts['lines']:,} lines, from {facts['records']:,} records"
     if np.isnan(facts["ve"]):
-        log.warning(f"{start}. Too few are repeated to give standard errors or a heritability.")
+        log.warning(f"{start}. Too few are repeated across trials to give errors or H².")
         return
     log.info(
         f"{start}, with standard errors from {np.nanmin(found.se):.3g} to "
