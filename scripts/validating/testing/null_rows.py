@@ -63,7 +63,7 @@ def set_rows(
     for _ in range(traits):
         tested = _as_tested(trait := draw(), options)
         calls, weights = draw_null(cohort, tested, frequencies, sets, UNLINKED, LINKED, together)
-        rows = gwasbf.settest(**cohort.options(calls, trait), window=UNLINKED + LINKED, **options)
+        rows = gwasbf.settest(**cohort.options(calls, trait) | options, window=UNLINKED + LINKED)
         parts.append(rows.assign(weight=weights))
         parts[-1].attrs.clear()
     return _joined(parts)
