@@ -83,8 +83,12 @@ def points_of(batch: pa.Table, wanted: Collection[str] = ()) -> BatchPoints:
         placed = np.flatnonzero(of_trait[POS] >= 0)
         groups = chromosome[rows[placed]]
         spans = np.repeat([[np.inf], [-np.inf]], len(labels), axis=1)
-        np.minimum.at(spans[0], groups, of_trait[POS, placed])
-        np.maximum.at(spans[1], groups, of_trait[POS, placed])
+        position = of_trait[POS, placed]
+        if len(labels) == 1:  # as in most batches of a large scan
+            spans[:, 0] = position.min(initial=np.inf), position.max(initial=-np.inf)
+        else:
+            np.minimum.at(spans[0], groups, position)
+            np.maximum.at(spans[1], groups, position)
         top = placed[strongest_by(groups, of_trait[STRENGTH, placed], len(labels))]
         named = zip(
             of_trait[:, top].T.tolist(), batch["snp"].take(rows[top]).to_pylist(), strict=True
@@ -163,7 +167,7 @@ class TraitPoints:
         scale = np.append(np.full(len(ends), 1 / width), 60)
         columns = (points[POS] * scale[chromosome] + shift[chromosome]).astype(np.int64)
         shared = total // (4 * least) + 1  # by scaffolds too small for a column each
-        return columns // shared, total // shared + 1
+        return columns // shared if shared > 1 else columns, total // shared + 1
 
     def thin(self) -> None:
         if not self._waiting:
