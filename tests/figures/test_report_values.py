@@ -1,6 +1,7 @@
 """How single values read in the page, and which locus a credible set is put under."""
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from scipy import stats
@@ -75,3 +76,20 @@ def test_genetic_correlations_are_drawn_and_listed(tmp_path):
     assert "The genetic correlations of 3 traits" in page and "bivariate REML" in page
     assert all(f">{rg:.3g}</td>" in page for rg in rows.rg)
     assert "<td>c</td>" not in gwasbf.report(rows, trait=["a", "b"])
+
+
+def test_markers_without_positions_are_not_counted_as_peaks(tmp_path):
+    scan = gwasbf.assoc(**small_study(tmp_path).options).assign(pos=0, neg_log10_p=0.5)
+    scan.loc[:2, "neg_log10_p"], scan.attrs = 9, {}
+    page = gwasbf.report(scan)
+    assert "The study has 3 significant SNPs." in page and "not checked for LD" in page
+
+
+def test_a_locus_is_shown_in_each_environment():
+    locus = {"trait": "y", "locus": 1, "chrom": "1", "pos": 5, "snp": "rs1", "found_by": "gxe"}
+    locus |= {"effect_allele": "A", "other_allele": "G", "beta_main": 0.25, "se_main": 0.1}
+    each = {"environment": ["<dry>", "wet"], "beta": [0.75, np.nan], "se": 0.1, "n": 9, "p": 0.5}
+    page = gwasbf.report(pd.DataFrame(locus | each | {"p_main": 0.012, "p_gxe": 0.0}))
+    assert "The effect of rs1 in each environment" in page
+    for text in ("&lt;dry&gt;", "0.75", "0.012", "&lt;1e-300"):
+        assert f">{text}</td>" in page

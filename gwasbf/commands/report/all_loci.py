@@ -105,6 +105,8 @@ def add_all_loci(page: Page, sections: Sequence[TraitSection]) -> None:
     if cut := [each.title for each in sections if len(_listed(each)) < len(each.significant)]:
         which = f"The significant loci, with only the {MOST_LOCI} strongest peaks of {listing(cut)}"
     text = f"{which}, in genome order."
+    if any(not section.clumped and not section.by_set for section, _ in loci):
+        text += " Rows without a locus number were not checked for LD, and may share a signal."
     if len({each.trait for each in sections if not each.is_joint}) > 1:
         # A joint test finds the traits' loci again, which does not make them shared.
         sharing = [

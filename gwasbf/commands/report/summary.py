@@ -100,11 +100,13 @@ def _findings(sections: Sequence[TraitSection], subject: str) -> list[str]:
     if not (with_loci := [each for each in judged if each.significant]):
         return [f"{subject} has no significant locus."]
     loci = sum(len(each.clumped) for each in with_loci)
-    peaks = [len(each.significant) for each in with_loci if not each.clumped]
-    over = "over " if any(count > MOST_LOCI for count in peaks) else ""
     kinds = [counted(loci, "significant locus", "significant loci")] if loci else []
-    if peaks:
-        kinds.append(over + counted(sum(min(n, MOST_LOCI) for n in peaks), "significant peak"))
+    # Markers without positions cannot even be grouped into peaks.
+    for noun, unmapped in (("significant peak", False), ("significant SNP", True)):
+        unclumped = (each for each in with_loci if not each.clumped and each.unmapped == unmapped)
+        if counts := [len(each.significant) for each in unclumped]:
+            over = "over " if max(counts) > MOST_LOCI else ""
+            kinds.append(over + counted(sum(min(n, MOST_LOCI) for n in counts), noun))
     what = "traits" if len({each.trait for each in judged}) == len(judged) else "scans"
     where = f", in {len(with_loci):,} of {len(judged):,} {what}" if len(judged) > 1 else ""
     sentences = [f"{subject} has {' and '.join(kinds)}{where}."]
