@@ -66,7 +66,8 @@ nav:
       - Output:
           - reference/results.md
           - reference/notes.md
-          - reference/report.md
+          - Figures: reference/plots.md
+          - The report: reference/report.md
           - reference/stored-formats.md
       - Scale:
           - Large cohorts: reference/large-cohorts.md

@@ -53,7 +53,7 @@ def stand_ins(tmp_path_factory):
             shutil.copy(f"{files.bfile}.{part}", folder / f"{name}.{part}")
     write("study.pheno", pheno.drop(columns="case"))
     write("traits.tsv", pheno)
-    write("pcs.tsv", covar)
+    gwasbf.pca(bfile=files.bfile, out=folder / "pcs.tsv")
     for name, rows in {"old": slice(200), "new": slice(200, None)}.items():
         write(f"{name}.pheno", pheno[["FID", "IID"]].assign(**{"yield": pheno.y1})[rows])
         write(f"{name}.covar", covar[rows])
