@@ -61,6 +61,7 @@ nav:
           - Set tests: reference/settest.md
           - reference/loci.md
           - Summary statistics: reference/summary-statistics.md
+          - Field trials: reference/trials.md
           - Genomic prediction: reference/prediction.md
           - Simulation: reference/simulate.md
       - Output:
@@ -81,6 +82,7 @@ nav:
       - methods/set-tests.md
       - methods/fine-mapping.md
       - methods/summary-statistics.md
+      - methods/trials.md
       - methods/prediction.md
       - Overfitting: methods/overfitting.md
       - Solvers: methods/solvers.md

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from bed_reader import open_bed
 from docs.manual import (
     GUIDES,
     PAGES,
@@ -31,6 +32,7 @@ from gwasbf.stats.bayes_factors import posterior_probability
 
 MICE, PRIORS = "docs/guides/mice.md", "docs/guides/bayes-factors.md"
 RUN_APART = {*GUIDES, "README.md", "docs/methods/overfitting.md"}
+WITH_TRAITS = ("assoc", "correlation", "heritability", "fit", "predict")
 # These install, take minutes, need a cluster or would replace the example data.
 NOT_RUN = r"scripts/|pip install|SLURMCluster|--out data/"
 
@@ -61,6 +63,11 @@ def stand_ins(tmp_path_factory):
     write("genes.bed", pd.DataFrame([[1, 0, 5 * 10**6, "A"], [2, 0, 10**7, "B"]]), header=False)
     gene = [1, ".", "gene", 1, 5 * 10**6, ".", "+", ".", "ID=A;Name=A"]
     write("genes.gff3.gz", pd.DataFrame([gene]), header=False)
+    calls = pd.DataFrame(open_bed(f"{files.bfile}.bed").read().T, columns=pheno.IID).astype(int)
+    places = pd.DataFrame({"rs#": bim[1], "alleles": "G/A", "chrom": bim[0], "pos": bim[3]})
+    write("study.hmp.txt", places.join(calls.map(["GG", "AG", "AA"].__getitem__)))
+    write("calls.csv", calls.T.set_axis(bim[1], axis=1), sep=",", index=True)
+    write("map.csv", bim[[1, 0, 3]], sep=",", header=["snp", "chrom", "pos"])
     cages = np.arange(len(pheno)) % 50
     write("cage.csv", pd.DataFrame(1 * np.equal.outer(cages, cages), columns=pheno.IID), sep=",")
     gwasbf.kinship(bfile=files.bfile, out=folder / "snps")
@@ -141,6 +148,12 @@ def test_guide_disease_study(reader):
 
 def test_guide_breeding_trial(reader):
     follow(reader, "breeding-trial")
+    loci, causes = read("results/gxe.tsv"), read("lines.effects.tsv")
+    of_third_trial = loci.snp.isin(causes.snp[causes.trait == "y2"])
+    assert of_third_trial.any() and of_third_trial.equals(loci.found_by != "main")
+    assert Path("results/effects.pdf").exists() and "survives_kinship" in read("results/loci.tsv")
+    alike, *unlike = read("rg.tsv").rg
+    assert alike > 0.9 > max(unlike)
     found = read("candidates.tsv").merge(read("lines.truth.tsv"), on="IID")
     assert len(found) == 50 and found.genetic.corr(found.g1) > 0.5
 
@@ -174,8 +187,9 @@ def test_the_equivalents(reader, stand_ins):
         words = shlex.split(line)
         if words[0] != "export":
             words += ["--bfile", "study"]
-        if words[0] in ("assoc", "heritability", "fit", "predict") and "--weights" not in words:
-            pheno = "traits.tsv" if "--pheno-name" in words else "study.pheno"
+        if words[0] in WITH_TRAITS and "--weights" not in words:
+            both = "--pheno-name" in words or words[0] == "correlation"
+            pheno = "traits.tsv" if both else "study.pheno"
             words += ["--pheno", pheno, "--covar", "study.covar"]
         run_in_process(words)
 
