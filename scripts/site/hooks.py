@@ -1,4 +1,4 @@
-"""Makes the README the site's home page, so that its text exists once."""
+"""Makes the README the site's home page, so that its text exists once, and adapts the pages."""
 
 import re
 from pathlib import Path
@@ -18,4 +18,6 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
 
 
 def on_page_markdown(markdown: str, **_: object) -> str:
+    # In a table's code, a repository's viewer needs a bar escaped, and MkDocs would show that.
+    markdown = re.sub(r"`[^`\n]+`", lambda code: code[0].replace("\\|", "|"), markdown)
     return OUTSIDE.sub(r"\1", markdown)
