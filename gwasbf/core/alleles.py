@@ -7,3 +7,4 @@ STRUCTURAL = r"<.*>|\*|.*[\[\]].*|\.[ACGTN]+|[ACGTN]+\."  # <DEL>, an overlap, o
 ANY_OTHER = ("<NON_REF>", "<*>", "<X>")
 NO_ALLELE = (".", "0")
 UNKNOWN_ALLELE = "?"  # of summary statistics that do not name it
+COUNTED, OTHER = "counted", "other"  # of a matrix of numbers that does not name them

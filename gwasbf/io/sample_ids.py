@@ -198,7 +198,9 @@ def _as_single_ids(ids: Ids, singles: pa.Array) -> pa.Array:
 
 
 def _loosely(ids: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(pc.utf8_lower(ids), r"^0+|\.0*$|[-_ ]", "")
+    """Also without what R does to a column's name: 33-16 becomes X33.16."""
+    plain = pc.replace_substring_regex(pc.utf8_lower(ids), r"^x(\d)", r"\1")
+    return pc.replace_substring_regex(plain, r"^0+|\.0*$|[-_ ./:()+#]", "")
 
 
 def _first_repeat(keys: Ints, relevant: Bools) -> Ints:

@@ -310,3 +310,33 @@ def test_gapits_two_files_agree(public_data):
     assert_allclose(p[0][firsts][same], p[1][same], rtol=1e-9)
     with pytest.raises(GwasbfError, match="eigenvalue"):
         gwasbf.assoc(**numbers, **study | {"model": "lmm"}, kinship=folder / "KSN.txt")
+
+
+@pytest.mark.parametrize("name", ["CM", "REF", "Alt", "LG"])
+@pytest.mark.parametrize("words", [[0, 1, 2, "NA"], ["AA", "AG", "GG", "NN"]])
+def test_a_line_may_have_the_name_of_a_maps_column(name, words):
+    frame = spelled(words).rename(columns={IDS[4]: name})
+    for given in (frame, MAP.join(frame, on="snp")):
+        source = open_one(matrix=given)
+        assert list(source.samples.iid) == list(frame.columns)
+        assert_array_equal(matrix(source), CALLS)
+
+
+def test_the_first_line_may_have_the_name_of_a_maps_row():
+    source = open_one(matrix=spelled([0, 1, 2, "NA"]).T.rename({IDS[0]: "CM"}), map=MAP)
+    assert list(source.samples.iid) == ["CM", *IDS[1:]]
+
+
+@pytest.mark.parametrize("heading", ["X", "Unnamed: 0", "...1"])
+def test_row_numbers_that_were_read_and_saved_again(tmp_path, heading):
+    frame = spelled([0, 1, 2, "NA"]).T.rename_axis("taxa").reset_index()
+    frame.to_csv(path := tmp_path / "a.csv", index_label=heading)
+    MAP.rename(columns={"snp": "Name"}).to_csv(tmp_path / "map.csv", index_label=heading)
+    assert_whole(open_one(matrix=path, map=tmp_path / "map.csv"))
+
+
+def test_ids_that_r_has_respelled_are_pointed_out():
+    names = ["33-16", "4226", "CI 187/2", *IDS[3:]]
+    frame = spelled([0, 1, 2, "NA"]).set_axis(["X33.16", "X4226", "CI.187.2", *IDS[3:]], axis=1)
+    with pytest.warns(GwasbfWarning, match="3 IDs are not matched.*'33-16' for 'X33.16'"):
+        gwasbf.assoc(matrix=frame[:5], pheno=pd.Series(np.sin(np.arange(N)), names, name="y"))

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gwasbf.core.alleles import COUNTED, OTHER
 from gwasbf.core.arrays import as_bools
 from gwasbf.core.errors import GwasbfError
 from gwasbf.core.log import log
@@ -15,10 +16,9 @@ from gwasbf.core.messages import counted, some
 from gwasbf.io.tables.cells import Column
 from gwasbf.io.tables.header import fold
 from gwasbf.io.tables.reader import read_table
+from gwasbf.io.tables.sample_tables import ROW_LABELS
 from gwasbf.options.kinds import TableSource
 
-# Numbers count an allele that the file need not name. These match no allele of another file.
-COUNTED, OTHER = "counted", "other"
 HAPMAP_EXTRAS = (
     "strand",
     "assembly",
@@ -46,6 +46,11 @@ _PLINK_MAP = {"chrom": 0, "snp": 1, "pos": 3}
 
 def plain_heading(name: str) -> str:
     return re.sub(r"[\W_]", "", fold(name))
+
+
+def is_unheaded(name: str) -> bool:
+    """R and pandas make up a heading for the row names of a file that they read."""
+    return fold(name) in ROW_LABELS or name == "Unnamed: 0"
 
 
 def role_of(name: str) -> str | None:
@@ -112,10 +117,11 @@ class MarkerMap:
             )
         if "snp" not in roles:
             free = (at for at, name in enumerate(table.names) if not role_of(name))
-            if (at := min(free, key=lambda at: not table.names[at], default=None)) is None:
+            at = min(free, key=lambda at: is_unheaded(table.names[at]), default=None)
+            if at is None:
                 raise GwasbfError(f"{table.origin}: no column names the SNPs; add one called snp")
             # Beside row names, another column is the SNPs' only if it comes before the places.
-            roles["snp"] = at if at < roles["chrom"] or table.names[0] else 0
+            roles["snp"] = at if at < roles["chrom"] or not is_unheaded(table.names[0]) else 0
         if "pos" not in roles:
             log.warning(f"{table.origin} has no column pos of base pairs, so every position is 0.")
         self.origin, columns = table.origin, {role: table.column(at) for role, at in roles.items()}

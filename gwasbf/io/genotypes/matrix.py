@@ -1,11 +1,13 @@
 """A matrix of calls, as numbers or letters, with samples or SNPs in its rows."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 
+from gwasbf.core.alleles import COUNTED
 from gwasbf.core.errors import GwasbfError, UsageError
 from gwasbf.core.genotypes import VARIANT_SCHEMA, Means, Samples
 from gwasbf.core.log import log
@@ -15,7 +17,7 @@ from gwasbf.io.genotypes.hapmap import is_hapmap_header
 from gwasbf.io.genotypes.held_source import HeldRows, HeldSource
 from gwasbf.io.genotypes.indexes import Wanted
 from gwasbf.io.genotypes.letter_calls import LetterCalls
-from gwasbf.io.genotypes.marker_maps import COUNTED, MarkerMap, markers_of, role_of
+from gwasbf.io.genotypes.marker_maps import MarkerMap, is_unheaded, markers_of, role_of, roles_among
 from gwasbf.io.genotypes.matrix_layout import MatrixLayout, find_matrix_layout, look_like_calls
 from gwasbf.io.genotypes.number_calls import NumberCalls
 from gwasbf.io.genotypes.sample_files import labelled_samples
@@ -54,12 +56,13 @@ class _Reader:
 
     def _without_map_rows(self, strip: Strip) -> Strip:
         """With samples in the rows, the map may stand in those below the header."""
-        count = 0
-        for label in strip.labels[self._layout.columns["iid"]][:4].to_pylist():
-            if not (role := role_of(label)):
-                break
-            self._map_rows[role], count = self._across(label, strip.row(count)), count + 1
-        return strip.take(slice(count, None)) if count else strip
+        labels = strip.labels[self._layout.columns["iid"]][:4].to_pylist()
+        labels = list(itertools.takewhile(role_of, labels))
+        roles = roles_among(labels)
+        if len(roles) < 2 and roles.keys().isdisjoint(("chrom", "pos", "alleles")):
+            return strip  # a line may be called CM or REF
+        self._map_rows = {r: self._across(labels[at], strip.row(at)) for r, at in roles.items()}
+        return strip.take(slice(len(labels), None))
 
     def read_cells(self) -> None:
         by_sample = self._layout.rows == SAMPLES
@@ -97,7 +100,7 @@ class _Reader:
         if self._layout.rows != SAMPLES:
             return labelled_samples({"iid": header}), columns
         samples = labelled_samples(columns)
-        if not self._grid.names[self._layout.columns["iid"]] and samples.iid.tolist() in (
+        if is_unheaded(self._grid.names[self._layout.columns["iid"]]) and samples.iid.tolist() in (
             list(map(str, range(first, first + len(samples)))) for first in (0, 1)
         ):
             log.warning(
@@ -157,9 +160,13 @@ def _open_matrix(
         _hold(reader, markers, held)
     rows = "samples" if layout.rows == SAMPLES else "SNPs"
     said = [f"{grid.origin} has {rows} in its rows, {layout.reason}."]
+    said.append(f"Its calls start in the column {grid.names[layout.n_labels]!r}.")
     said.append(calls.report() if isinstance(calls, LetterCalls) else str(coding))
     if coding and markers["effect_allele"][0].as_py() == COUNTED:
         said.append(f"It does not name the allele that it counts, which is called `{COUNTED}`.")
+    elif coding:
+        first = markers.slice(0, 1).to_pylist()[0]
+        said.append(f"At {first['snp']}, it is taken to count {first['effect_allele']}.")
     if not marker_map and "chrom" not in columns:
         said.append("It has no map, so its SNPs are on chromosome 0; give one with --map.")
     log.info(" ".join(said))

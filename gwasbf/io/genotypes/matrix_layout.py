@@ -9,7 +9,13 @@ import pyarrow as pa
 from gwasbf.core.errors import GwasbfError
 from gwasbf.io.genotypes.grids import Grid
 from gwasbf.io.genotypes.letter_calls import is_letter_call
-from gwasbf.io.genotypes.marker_maps import MarkerMap, plain_heading, role_of, roles_among
+from gwasbf.io.genotypes.marker_maps import (
+    MarkerMap,
+    is_unheaded,
+    plain_heading,
+    role_of,
+    roles_among,
+)
 from gwasbf.io.genotypes.number_calls import is_number_call
 from gwasbf.io.tables.cells import MISSING_WORDS
 from gwasbf.options.genotypes import SAMPLES, SNPS
@@ -21,6 +27,7 @@ _SAMPLE_HEADING = re.compile(
 )
 _SMALL_NUMBER = re.compile(r"-?\d(\.\d+)?")
 _PEDIGREE = ("fid", "iid", "pat", "mat", "sex", "phenotype")  # as plink --recode A writes them
+_SNP_SUMMARIES = ("maf", "callrate")  # whose values look like dosages
 _TASSEL_CORNER = "<marker>"  # which heads the row of SNPs, and not a column of them
 _LOOKED_AT = 2000  # cells of a row
 
@@ -50,7 +57,7 @@ def _is_sample_heading(name: str) -> bool:
 def _id_column(grid: Grid) -> int:
     """The first, unless it is empty or has R's row numbers, and the next has the IDs."""
     at = 0
-    while at + 2 < len(grid.names) and not grid.names[at]:
+    while at + 2 < len(grid.names) and is_unheaded(grid.names[at]):
         own, following = ([row[i] for row in grid.head if i < len(row)] for i in (at, at + 1))
         words = [word for word in following if word not in MISSING_WORDS]
         name = grid.names[at + 1]
@@ -86,15 +93,34 @@ def _orientation(grid: Grid, first: int, marker_map: MarkerMap | None) -> tuple[
     )
 
 
-def _columns(names: Sequence[str], first: int, rows: str) -> tuple[dict[str, int], int]:
+def _kind_of_calls(grid: Grid, at: int) -> str | None:
+    words = {row[at] for row in grid.head if at < len(row)} - {*MISSING_WORDS, "N", "NN", "-", "--"}
+    if all(map(_SMALL_NUMBER.fullmatch, words)):
+        return "numbers"
+    return "letters" if all(map(is_letter_call, words)) else None
+
+
+def _last_map_column(grid: Grid, first: int) -> int:
+    """A line may be called CM or REF. It then has calls, as the line before it has."""
+    last = first
+    for at, name in enumerate(grid.names[:MOST_LABELS]):
+        if at > first and role_of(name):
+            kind = _kind_of_calls(grid, at)
+            is_line = kind and at > last + 1 and kind == _kind_of_calls(grid, at - 1)
+            last = last if is_line and plain_heading(name) not in _SNP_SUMMARIES else at
+    return last
+
+
+def _columns(grid: Grid, first: int, rows: str) -> tuple[dict[str, int], int]:
     """By role, and how many columns hold no calls."""
+    names = grid.names[:MOST_LABELS]
     if rows == SAMPLES:
         headings, stop = list(map(plain_heading, names)), first + 1
         while stop < len(names) and headings[stop] in _PEDIGREE:
             stop += 1
         return {"iid": first} | {headings[at]: at for at in range(first, stop)}, stop
-    columns = roles_among(names)
-    stop = max(first, *(at for at, name in enumerate(names) if role_of(name)), 0) + 1
+    stop = _last_map_column(grid, first) + 1
+    columns = roles_among(names[:stop])
     if "snp" not in columns:
         named = [at for at in range(first, stop) if plain_heading(names[at]) in ("id", "name")]
         if named or not role_of(names[first]):
@@ -110,7 +136,7 @@ def find_matrix_layout(grid: Grid, rows: str | None, marker_map: MarkerMap | Non
             "rows of calls; add the names"
         )
     rows, reason = (rows, "by --matrix-rows") if rows else _orientation(grid, first, marker_map)
-    columns, n_labels = _columns(grid.names[:MOST_LABELS], first, rows)
+    columns, n_labels = _columns(grid, first, rows)
     if n_labels >= len(grid.names):
         raise GwasbfError(f"{grid.origin} has no column of calls; check its separators")
     cells = [

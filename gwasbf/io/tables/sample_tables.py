@@ -19,7 +19,7 @@ from gwasbf.options.kinds import TableSource
 
 _SEARCHED_COLUMNS = 200
 # What pandas' reset_index and R's readers call a column of row labels.
-_ROW_LABELS = ("", "index", "level_0", "x", "...1")
+ROW_LABELS = ("", "index", "level_0", "x", "...1")
 _BEYOND_ROW_NUMBERS = 100  # times the number of samples
 
 
@@ -206,7 +206,7 @@ def _are_whole_numbers(cells: pa.Array) -> bool:
 
 def _is_numbered(table: Table, ids: IdColumns) -> bool:
     """Whether the IDs are taken from row labels that are whole numbers."""
-    labels = ids.assumed and fold(table.names[0]) in _ROW_LABELS
+    labels = ids.assumed and fold(table.names[0]) in ROW_LABELS
     return labels and _are_whole_numbers(table.fetch(0))
 
 
