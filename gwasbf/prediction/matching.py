@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from gwasbf.core.alleles import COUNTED
 from gwasbf.core.arrays import Bools
 from gwasbf.core.errors import GwasbfError
 from gwasbf.core.genotypes import VARIANT_SCHEMA
@@ -13,9 +14,11 @@ from gwasbf.core.messages import some
 from gwasbf.prediction.data import Snps
 from gwasbf.study.cohort import Cohort
 from gwasbf.study.variant_matching import Matches, match_variants
+from gwasbf.study.variant_matching.counted_alleles import NAME_THEM, UNNAMED
 from gwasbf.study.variant_matching.pairing import ABSENT, ORIENTATIONS
 
 MOST_IN_BLOCKS = 0.01  # of the model's SNPs, in reference blocks that cannot be read
+CODE_ALIKE = f"code both alike, or {NAME_THEM}; if they are alike, give --ambiguous keep"
 
 
 def _check_blocks(snps: Snps, in_block: Bools, origin: str, owner: str) -> None:
@@ -78,6 +81,8 @@ def match_snps(snps: Snps, cohort: Cohort, ambiguous: str, owner: str = "model")
     found = _without_ambiguous(found, ambiguous, owner)
     if not (used := found.variants != ABSENT).any():
         offered = Snps.of(cohort.genotypes, cohort.chosen[:3])
+        if (COUNTED in snps.effect_allele[:3]) != (COUNTED in offered.effect_allele):
+            raise GwasbfError(f"{origin} has none of the {owner}'s alleles: {UNNAMED}")
         raise GwasbfError(
             f"{origin} has none of the {owner}'s SNPs with their alleles: the {owner} has "
             f"{some(snps.snp[:3])}, and the file {some(offered.snp)}; check IDs and build"

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gwasbf.core.arrays import Floats, Ints
+from gwasbf.core.alleles import COUNTED
+from gwasbf.core.arrays import Bools, Floats, Ints
 from gwasbf.core.errors import GwasbfError, UsageError
 from gwasbf.core.genotypes import Block, Samples
 from gwasbf.core.log import log
@@ -13,7 +14,7 @@ from gwasbf.core.study import Trait
 from gwasbf.io.sample_ids import match_samples
 from gwasbf.io.tables.model_tables import known_covariates, known_trait
 from gwasbf.io.tables.names import chosen_names
-from gwasbf.kernels.counts import tally_of
+from gwasbf.kernels.counts import SampleGroups, tally_of
 from gwasbf.kernels.packed import dense
 from gwasbf.options.commands.fit import FitOptions
 from gwasbf.options.commands.predict import PredictOptions
@@ -21,12 +22,16 @@ from gwasbf.options.genotypes import FORMAT_FLAGS
 from gwasbf.parallel.machine import Machine
 from gwasbf.prediction.data import ListedData, SampleData, Snps, hold_calls
 from gwasbf.prediction.features import block_rows
-from gwasbf.prediction.matching import match_snps
+from gwasbf.prediction.matching import CODE_ALIKE, match_snps
 from gwasbf.prediction.model import PredictionModel, TraitModel
 from gwasbf.study.genotypes import Roster
 from gwasbf.study.loader import StudyInputs, open_model_inputs
 from gwasbf.study.study import transformed
 from gwasbf.study.variant_matching import Matches
+from gwasbf.study.variant_matching.counted_alleles import (
+    counts_by_own_frequency,
+    require_same_alleles,
+)
 
 POORLY_CALLED = 0.1  # a sample that lacks more of its calls has its interval widened for them
 HEAVY = 0.01  # a SNP's share of Σ effects², above which its missing calls count one by one
@@ -109,20 +114,58 @@ def chosen_traits(model: PredictionModel, words: tuple[str, ...]) -> list[TraitM
     return list(chosen.values()) or model.traits
 
 
-def _warn_of_frequencies(model: PredictionModel, data: SampleData) -> None:
+def _warn_of_frequencies(trained: Floats, calls: Block) -> None:
     """Alleles with the right letters can still be the wrong way round, as with placeholders."""
-    additive = (source for source in model.traits[0].sources if source.slope is None)
-    source = next(additive, None)
-    if source is None or data.calls is None or data.n < FEWEST_FOR_FREQUENCIES:
+    if calls.n_samples < FEWEST_FOR_FREQUENCIES:
         return
-    tally = tally_of(data.calls)
-    informative = (tally.n[:, 0] >= FEWEST_FOR_FREQUENCIES) & (np.abs(source.mean - 1) > 0.6)
-    swapped = informative & ((tally.mean[:, 0] - 1) * np.sign(source.mean - 1) < -0.6)
+    tally = tally_of(calls)
+    informative = (tally.n[:, 0] >= FEWEST_FOR_FREQUENCIES) & (np.abs(trained - 1) > 0.6)
+    swapped = informative & ((tally.mean[:, 0] - 1) * np.sign(trained - 1) < -0.6)
     if swapped.sum() > 0.02 * informative.sum():
         log.warning(
             f"At {swapped.sum():,} SNPs, an allele that was rare in training (under 20%) is common "
             "here (over 80%). Check that both sets name the alleles alike."
         )
+
+
+def _frequencies(calls: Block, members: Bools) -> Floats:
+    return SampleGroups(members[None]).tally(calls).eaf[:, 0]
+
+
+def _check_counted_alleles(
+    trait: TraitModel, trained: Floats, calls: Block, batch: TargetSamples
+) -> None:
+    """A matrix that counts its own minor alleles differs from another only near a frequency of ½.
+
+    `trained` has the training samples' frequencies, and `calls` are of the same SNPs.
+    """
+    source, seen = batch.inputs.cohort.genotypes.sources[0], trait.has_seen(batch.samples)
+    here, origin = _frequencies(calls, np.ones_like(seen)), source.files[0]
+    require_same_alleles(here, trained, origin, "the model", CODE_ALIKE)
+    if seen.sum() == len(trait.iid):
+        again = _frequencies(calls, seen)
+        same, mirrored = (np.abs(again - each) < 1e-6 for each in (trained, 1 - trained))
+        if (turned := mirrored & ~same).any() and (same | mirrored)[again >= 0].mean() > 0.9:
+            raise GwasbfError(
+                f"{origin} counts the other allele at {turned.sum():,} of the model's SNPs, as the "
+                "training samples in it show; fit the model again on this matrix"
+            )
+    elif counts_by_own_frequency(here) and not trait.has_seen(source.samples).any():
+        raise GwasbfError(
+            f"{origin} counts the allele that is minor (or major) in its own samples, which at "
+            f"some SNPs is not the model's; {CODE_ALIKE}"
+        )
+
+
+def _check_alleles(model: PredictionModel, batch: TargetSamples, ambiguous: str) -> None:
+    trait, calls = model.traits[0], batch.data.calls
+    source = next((source for source in trait.sources if source.slope is None), None)
+    if source is None or calls is None or model.snps is None:
+        return
+    if ambiguous != "keep" and (unnamed := model.snps.effect_allele == COUNTED).any():
+        own = calls if unnamed.all() else calls.take(unnamed)
+        _check_counted_alleles(trait, source.mean[unnamed] / 2, own, batch)
+    _warn_of_frequencies(source.mean, calls)
 
 
 def _drop_uncalled(snps: Snps, matches: Matches, calls: Block) -> None:
@@ -187,7 +230,8 @@ def load_target_samples(
         )
         _drop_uncalled(model.snps, matches, calls)
         data = replace(data, calls=calls)
-        _warn_of_frequencies(model, data)
         statuses, counts = np.unique(matches.status, return_counts=True)
         inputs.cohort.counts["model_snps"] = dict(zip(statuses, counts, strict=True))
-    return TargetSamples(inputs, rows, data, matches, model.transform)
+    batch = TargetSamples(inputs, rows, data, matches, model.transform)
+    _check_alleles(model, batch, options.ambiguous)
+    return batch

@@ -11,6 +11,7 @@ from gwasbf.commands.meta.correlation import scan_correlation, scan_inflation
 from gwasbf.commands.meta.rows import JointRows, MetaRows
 from gwasbf.commands.meta.studies import check_table, studies_of
 from gwasbf.commands.meta.union import Scan, Union
+from gwasbf.core.alleles import COUNTED
 from gwasbf.core.arrays import Floats
 from gwasbf.core.errors import GwasbfError, UsageError
 from gwasbf.core.log import log
@@ -21,6 +22,7 @@ from gwasbf.parallel.ordered import ordered_map
 from gwasbf.results.delivery import deliver
 from gwasbf.results.record import RunRecord, Section
 from gwasbf.results.sumstats import open_sumstats
+from gwasbf.study.variant_matching.counted_alleles import NAME_THEM, counts_by_own_frequency
 
 BLOCK_CELLS = 2**15  # scans × variants, so that a block's arrays stay in the cache
 OTHER_UNITS = 1.5  # the ratio of two scans' trait SDs
@@ -82,6 +84,17 @@ def _gather(options: MetaOptions, machine: Machine) -> tuple[Union, list[str]]:
     return union, [path for table in tables for path in table.inputs]
 
 
+def _warn_of_own_codings(union: Union) -> None:
+    """For scans of separate samples, which two matrices may then have coded in two ways."""
+    if COUNTED not in union.variants["effect_allele"][:1].to_pylist():
+        return
+    if own := [scan.name for scan in union.scans if counts_by_own_frequency(scan.values["eaf"])]:
+        log.warning(
+            f"The matrix of {some(own)} counts the allele that is minor (or major) in its own "
+            f"samples, so effects can cancel where the frequency is near a half; {NAME_THEM}."
+        )
+
+
 def _findings(union: Union, correlation: Floats | None) -> Section:
     scans = [{"name": scan.name, "trait": scan.trait} | scan.counts for scan in union.scans]
     found: Section = {"scans": scans, "log_odds": all(scan.case_control for scan in union.scans)}
@@ -92,6 +105,8 @@ def meta(options: MetaOptions, machine: Machine) -> pd.DataFrame | None:
     union, inputs = _gather(options, machine)
     scans, size = union.scans, len(union.variants)
     one_scale = _has_one_scale(scans, options)
+    if not (options.correlated or options.joint):
+        _warn_of_own_codings(union)
     correlation = scan_correlation(union, options.correlated)
     sds, findings = _trait_sds(scans, options.joint), _findings(union, correlation)
     combiner = Combiner(sds[:, None], options.prior_sd, correlation, one_scale)

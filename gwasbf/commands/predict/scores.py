@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gwasbf.commands.predict.score_matching import match_score
-from gwasbf.core.arrays import Bools, Floats, Ints
+from gwasbf.core.alleles import COUNTED
+from gwasbf.core.arrays import Bools, Floats, Ints, as_bools
 from gwasbf.core.chromosomes import Inheritance
 from gwasbf.core.errors import UsageError
 from gwasbf.core.genotypes import Block
@@ -20,6 +22,7 @@ from gwasbf.kernels.packed import dense
 from gwasbf.options.commands.predict import PredictOptions
 from gwasbf.options.kinds import paths_among
 from gwasbf.parallel.machine import Machine
+from gwasbf.prediction.matching import CODE_ALIKE
 from gwasbf.prediction.target_samples import POORLY_CALLED
 from gwasbf.results.delivery import deliver
 from gwasbf.results.record import RunRecord, Section
@@ -27,7 +30,9 @@ from gwasbf.results.tables import table_of
 from gwasbf.study.cohort import Cohort, load_cohort
 from gwasbf.study.ploidy import HETEROGAMETIC, IN_BOTH_SEXES, IN_ONE_SEX
 from gwasbf.study.variant_matching import Matches
+from gwasbf.study.variant_matching.counted_alleles import require_same_alleles
 from gwasbf.study.variant_matching.pairing import ABSENT
+from gwasbf.study.variant_matching.scan_rows import frequencies_of
 
 FEWEST_FOR_MEANS = 50  # called samples. With fewer, the file's frequency fills a missing call.
 
@@ -121,6 +126,18 @@ def _sum(file: ScoreFile, found: Matches, cohort: Cohort, machine: Machine) -> t
     return np.where(called > 0, sums, np.nan), called
 
 
+def _check_counted_alleles(
+    file: ScoreFile, found: Matches, cohort: Cohort, machine: Machine
+) -> None:
+    unnamed = as_bools(pc.equal(file.variants["effect_allele"], COUNTED))
+    if len(rows := np.flatnonzero(unnamed & (found.variants != ABSENT))):
+        here, origin = (
+            frequencies_of(cohort, found.variants[rows], machine),
+            cohort.genotypes.files[0],
+        )
+        require_same_alleles(here, file.eaf[rows], origin, "the score", CODE_ALIKE)
+
+
 def apply_weights(options: PredictOptions, machine: Machine) -> pd.DataFrame | None:
     files = [
         f for source in options.weights for f in read_score_files(source, options.weight_columns)
@@ -141,6 +158,8 @@ def apply_weights(options: PredictOptions, machine: Machine) -> pd.DataFrame | N
         tables, statuses, traits = [], [], dict[str, Section]()
         for file in files:
             found = match_score(file, cohort, options)
+            if options.ambiguous != "keep":
+                _check_counted_alleles(file, found, cohort, machine)
             sums, called = _sum(file, found, cohort, machine)
             for name, score in zip(file.names, sums, strict=True):
                 cells = {"trait": name, "genetic": score, "n_snps": called}

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gwasbf.core.alleles import COUNTED
 from gwasbf.core.arrays import Bools, Floats, Ints
 from gwasbf.core.chromosomes import HUMAN_AUTOSOMES, PLINK_CODE_ORDER, Karyotype, canonical
 from gwasbf.core.genotypes import VARIANT_SCHEMA
@@ -19,10 +20,11 @@ from gwasbf.core.log import log
 from gwasbf.core.messages import counted, some
 from gwasbf.parallel.machine import Machine
 from gwasbf.study.cohort import Cohort
-from gwasbf.study.harmonising.listing import ALLELE_COLUMNS, Listing
+from gwasbf.study.harmonising.listing import ALLELE_COLUMNS, Listing, as_bools
 from gwasbf.study.harmonising.pairs import FLIPPED, SWAPPED, Pairs
 from gwasbf.study.harmonising.repeats import find_repeats
 from gwasbf.study.harmonising.strands import Guide, compare_frequencies
+from gwasbf.study.variant_matching.counted_alleles import NAME_THEM, UNNAMED, require_same_alleles
 from gwasbf.study.variant_matching.pairing import ABSENT
 from gwasbf.study.variant_matching.scan_rows import frequencies_of
 
@@ -132,6 +134,18 @@ def _settle_strands(
     return rows[is_flipped & ~is_ambiguous], rows[is_ambiguous], guide
 
 
+def _check_counted_alleles(
+    rows: pa.Table, pairs: Pairs, of_reference: Frequencies, origin: str, against: str
+) -> None:
+    unnamed = as_bools(pc.equal(rows["effect_allele"], COUNTED))
+    if len(found := np.flatnonzero(unnamed & (pairs.partner != ABSENT))):
+        found = found[:: len(found) // _GUIDES + 1]
+        here, there = _floats(rows, "eaf")[found], of_reference(pairs.partner[found])
+        require_same_alleles(here, there, origin, against, f"code both alike, or {NAME_THEM}")
+    elif unnamed.any() != (COUNTED in pairs.offered.rows["effect_allele"][:1].to_pylist()):
+        log.warning(f"{origin} and {against} cannot be lined up: {UNNAMED}.")
+
+
 def _report(found: Harmonised, rows: pa.Table, origin: str, against: str) -> None:
     if len(found.reference):
         flips = np.isin(found.fate, [Fate.FLIPPED, Fate.FLIPPED_SWAPPED]).sum()
@@ -190,6 +204,7 @@ def harmonise(
     by_frequency = np.zeros(len(rows), np.bool_)
     if len(reference):
         frequencies = frequencies or _floats(reference, "eaf").take
+        _check_counted_alleles(rows, pairs, frequencies, origin, against)
         flipped, ambiguous, guide = _settle_strands(pairs, _floats(rows, "eaf"), frequencies)
         fate[flipped] ^= FLIPPED | SWAPPED
         fate[ambiguous], by_frequency[flipped] = Fate.AMBIGUOUS, True
