@@ -195,6 +195,18 @@ def test_the_iterative_solver_is_within_its_stated_error_of_the_exact(tmp_path, 
     assert_allclose(row.se, truth.se, rtol=0.1)
 
 
+def test_the_iterative_solver_gives_overwhelming_evidence_in_full(tmp_path):
+    """A likelihood that is quadratic in the variances would give less than half of it."""
+    rng = np.random.default_rng(2)
+    calls = family_calls(rng, 240, 150)
+    traits = lacking(draw(rng, dense_kinship(calls), h2=0.8, rg=0.95), DESIGNS["few missing"])
+    options = {"bfile": write_plink(tmp_path / "g", calls)}
+    truth, row = (fit(options, traits, solver=solver) for solver in ("exact", "iterative"))
+    names = ["lrt", "neg_log10_p", "log10_bf"]
+    assert truth.lrt > 100
+    assert_allclose(row[names].astype(float), truth[names].astype(float), rtol=0.06)
+
+
 @pytest.mark.parametrize(
     ("more", "message"),
     [

@@ -2,7 +2,8 @@
 
 On the same samples, V is a function of K, so Lanczos quadrature gives the whole likelihood of
 every pair at once. Otherwise random probes estimate its slope, as in BOLT-REML (Loh et al. 2015),
-and the likelihood is taken as quadratic in the variances about its peak.
+and the likelihood is taken as quadratic in the variances about its peak. That holds within the
+interval. If rg = 0 lies far outside it, the fall to there is the integral of the slope.
 """
 
 import functools
@@ -13,13 +14,14 @@ import numpy as np
 from gwasbf.core.arrays import Bools, Floats
 from gwasbf.stats.bivariate.climbing import (
     DIAGONAL,
+    RG,
     Climber,
     NotConvergedError,
     starting_point,
     variances_of,
 )
 from gwasbf.stats.bivariate.likelihoods import Quadratic, Spectral, directions, pair_times
-from gwasbf.stats.bivariate.profile import Estimate, estimate_correlation
+from gwasbf.stats.bivariate.profile import PEAK_GAIN, Estimate, estimate_correlation
 from gwasbf.stats.iterative.krylov import MOST_STEPS, BlockLanczos, Times, conjugate_gradients
 from gwasbf.stats.iterative.quadrature import (
     FEWEST_STEPS,
@@ -39,6 +41,8 @@ TRAIT_TOLERANCE, PROBE_TOLERANCE, INFORMATION_TOLERANCE = 1e-4, 1e-3, 1e-2
 # no variance changed by more than a SMALL_SHARE.
 AT_PEAK, NEAR_PEAK, SMALL_SHARE = 0.05, 1.5, 0.05
 MOST_EXPANSIONS = 20
+FAR_LRT, FAR_RG = 6.0, 0.15  # beyond both, the quadratic understates the test
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(3)
 
 
 @dataclass(frozen=True)
@@ -107,6 +111,11 @@ def _powers(variances: Floats, observed: Bools) -> list[Floats]:
     return found
 
 
+def _towards(target: Floats, variances: Floats) -> Floats:
+    """Not all the way, which could end on a singular V."""
+    return 0.9 * target + 0.1 * variances
+
+
 class AnySamples:
     """Vectors are columns × 2 × samples, with 0 where a record is missing."""
 
@@ -116,6 +125,7 @@ class AnySamples:
         """Over the samples that have either trait. A basis is 0 where its trait is missing."""
         self._times, self._bases, self._traits = times, bases, traits
         self._observed = np.array([basis[:, 0] != 0 for basis in bases])
+        self._overlap = bool(self._observed.all(axis=0).any())
         self._probes = rng.choice(np.array([-1, 1], np.int8), (PROBES, *traits.shape))
 
     def _project(self, vectors: Floats) -> Floats:
@@ -150,8 +160,8 @@ class AnySamples:
         whole = np.ones(len(targets))
         return as_vectors(conjugate_gradients(times, as_columns(targets), whole, tolerance))
 
-    def _expand(self, variances: Floats, count: int) -> tuple[Quadratic, Floats]:
-        """With each of so many probes' own estimate of the slope.
+    def _slopes(self, variances: Floats, count: int) -> tuple[Floats, Floats]:
+        """Each of so many probes' own estimate of the slope; and each A V⁻¹y.
 
         tr(V⁻¹A) is the mean of (T^−½z)ᵀ A V⁻¹ T^½z, which varies less than zᵀAV⁻¹z.
         """
@@ -162,7 +172,11 @@ class AnySamples:
         others = self._project(np.concatenate([solved[:1], pair_times(whitening, probes)]))
         by_kinship = self._by_kinship(solved)
         products = np.array(list(map(np.tensordot, map(directions, by_kinship, solved), others)))
-        slopes, pushed = (products[0] - products[1:]) / 2, directions(by_kinship[0], solved[0])
+        return (products[0] - products[1:]) / 2, directions(by_kinship[0], solved[0])
+
+    def _expand(self, variances: Floats, count: int) -> tuple[Quadratic, Floats]:
+        """With each probe's slope."""
+        slopes, pushed = self._slopes(variances, count)
         information = self._information(variances, self._project(pushed))
         return Quadratic(Point(variances, 0.0, slopes.mean(axis=0), information)), slopes
 
@@ -173,19 +187,44 @@ class AnySamples:
         products = np.tensordot(solved, image, ([1, 2], [1, 2]))
         return (products + products.T) / 4
 
+    def _null(self, start: Floats, enough: float) -> tuple[Floats, float]:
+        """Variances close to the best with rg = 0, and how much higher ℓ is at those."""
+        x, count = start.copy(), LEADING_PROBES
+        x[RG] = 0
+        variances = variances_of(x)
+        for _ in range(MOST_EXPANSIONS):
+            peak = Climber(self._expand(variances, count)[0], self._overlap).climb(
+                x, PEAK_GAIN, [RG]
+            )
+            if count == PROBES and peak.loglik < enough:
+                return variances, peak.loglik
+            count = PROBES if peak.loglik < max(enough, NEAR_PEAK) else count
+            variances = _towards(variances_of(peak.x), variances)
+        raise NotConvergedError
+
+    def _tested(self, found: Estimate, centre: Floats, gain: float, correlation: float) -> Estimate:
+        """The peak is `gain` above the `centre` in ℓ."""
+        if found.lrt < FAR_LRT or abs(found.rg) < FAR_RG:
+            return found
+        start = starting_point(min(sum(found.h2) / 2, 0.9), correlation)
+        null, null_gain = self._null(start, 0.01 * found.lrt)
+        step = centre - null
+        points = (null + (node + 1) / 2 * step for node in _NODES)
+        slopes = [self._slopes(point, PROBES)[0].mean(axis=0) @ step for point in points]
+        return found.with_lrt(max(float(_WEIGHTS @ slopes) + 2 * (gain - null_gain), 0))
+
     def estimate(self, correlation: float) -> Approximate:
         """`correlation` is the traits' own, to start from."""
-        start, overlap = starting_point(0.3, correlation), bool(self._observed.all(axis=0).any())
+        start = starting_point(0.3, correlation)
         variances, count = variances_of(start), LEADING_PROBES
         for _ in range(MOST_EXPANSIONS):
             quadratic, slopes = self._expand(variances, count)
-            found = estimate_correlation(Climber(quadratic, overlap), start)
+            found = estimate_correlation(Climber(quadratic, self._overlap), start)
             gain = quadratic.at(found.variances).loglik
             change = np.abs(found.variances[DIAGONAL] / variances[DIAGONAL] - 1).max()
             if count == PROBES and gain < (NEAR_PEAK if change < SMALL_SHARE else AT_PEAK):
                 error = (slopes @ found.response).std(ddof=1) / np.sqrt(count)
-                return Approximate(found, float(error))
+                return Approximate(self._tested(found, variances, gain, correlation), float(error))
             count = PROBES if gain < NEAR_PEAK else count
-            # Not all the way, which could end on a singular V.
-            variances = 0.9 * found.variances + 0.1 * variances
+            variances = _towards(found.variances, variances)
         raise NotConvergedError

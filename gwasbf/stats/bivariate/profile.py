@@ -6,7 +6,7 @@ follows the skew near ±1, and it flattens where a trait may have no genetic var
 
 import contextlib
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.interpolate import CubicHermiteSpline
@@ -39,7 +39,6 @@ class Estimate:
     ci_low: float
     ci_high: float
     lrt: float
-    neg_log10_p: float
     log10_bf: float
     re: float
     re_se: float
@@ -47,6 +46,15 @@ class Estimate:
     h2: tuple[float, float]
     variances: Floats
     response: Floats  # how far an error in each variance's score would move rg
+
+    def with_lrt(self, lrt: float) -> "Estimate":
+        """If ℓ at rg = 0 is better known than from the profile."""
+        evidence = self.log10_bf + (lrt - self.lrt) / 2 / LN_10
+        return replace(self, lrt=lrt, log10_bf=evidence)
+
+    @property
+    def neg_log10_p(self) -> float:
+        return float(chi2_neg_log10_p(np.array(self.lrt), 1))
 
 
 def _covariance(peak: Peak, overlap: bool) -> Floats:
@@ -173,7 +181,6 @@ def _estimate_at(climber: Climber, top: Peak) -> Estimate:
     h2 = variances[[0, 2]] / (variances[[0, 2]] + variances[[3, 5]])
     h2[top.x[:2] <= LEAST_SD] = 0  # the floor stands for it
     a, b, c = top.x[3:]
-    strength = float(chi2_neg_log10_p(np.array(2 * drop), 1))
     evidence = (profile.log_mean() + drop) / LN_10
     return Estimate(
         top.rg,
@@ -181,7 +188,6 @@ def _estimate_at(climber: Climber, top: Peak) -> Estimate:
         low,
         high,
         2 * drop,
-        strength,
         evidence,
         re,
         re_se,
