@@ -79,6 +79,33 @@ def test_replicates_are_averaged_inside_an_environment(tmp_path):
         gwasbf.means(pheno=table, factors="trial,trial:block")
 
 
+def test_one_environment_has_the_errors_of_its_replicates(tmp_path):
+    table, path = plots(trials=1, kept=0.9), tmp_path / "each.tsv"
+    found = gwasbf.means(pheno=table, environment="trial", factors="block", by_environment=path)
+    assert_dense(found, "y", *dense_means(table, "line", ["block"], "y"))
+    np.testing.assert_allclose(pd.read_table(path)["y@t0"], found["y"], rtol=1e-6)
+
+
+def test_an_environment_may_be_a_site_in_a_year(tmp_path):
+    table, path = plots(kept=0.8), tmp_path / "each.tsv"
+    number = table["trial"].str[1].astype(int)
+    split = table.assign(site=np.where(number < 2, "N", "S"), year=2020 + number % 2)
+    found = gwasbf.means(pheno=split, environment="site:year", by_environment=path)
+    cells = table.groupby(["line", "trial"], as_index=False)["y"].mean()
+    assert_dense(found, "y", *dense_means(cells, "line", ["trial"], "y"))
+    each = pd.read_table(path, index_col="IID").sort_index()
+    assert list(each) == ["y@N:2020", "y@N:2021", "y@S:2020", "y@S:2021"]
+    np.testing.assert_allclose(each, cells.pivot_table("y", "line", "trial"), rtol=1e-6)
+
+
+def test_a_year_that_would_pass_for_its_lines_effects_is_warned_of():
+    table = plots()
+    table["year"] = 2020 + (table["line"].str[1:].astype(int) + table["block"]) // 17
+    with pytest.warns(GwasbfWarning, match="each year has only some of the lines") as caught:
+        gwasbf.means(pheno=table, environment="trial")
+    assert len(caught) == 1  # the blocks are complete
+
+
 def test_blocks_inside_environments_without_replicates_equal_a_dense_fit():
     table = plots(lines=60).groupby(["line", "trial"]).sample(1, random_state=0)
     table["nested"] = table["trial"] + table["block"].astype(str)

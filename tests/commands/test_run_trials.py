@@ -81,6 +81,12 @@ def test_the_saved_commands_begin_with_the_means(study):
     assert all(line in (study[0] / "commands.sh").read_text() for line in study[1].commands)
 
 
+def test_the_largest_tables_are_packed_or_removed(study):
+    assert read(study[0] / "scan-environments.tsv.gz")["trait"].nunique() == 3
+    assert not list(study[0].glob("scan-contrasts*"))
+    assert "scan-contrasts.parquet" in (study[0] / "commands.sh").read_text().splitlines()[-1]
+
+
 def test_an_error_before_the_choices_leaves_nothing(panel, tmp_path):
     with pytest.raises(GwasbfError, match="no sample IDs in common"):
         given = panel[0] | {"id_column": "rep"}
@@ -104,6 +110,18 @@ def test_weights_covariates_and_a_transform_reach_the_steps(panel, tmp_path):
     assert read(tmp_path / "o/gxe.tsv")["p_gxe"].notna().all()
 
 
+def test_a_skewed_trait_in_unlinked_trials_gets_the_right_notes(panel, tmp_path):
+    plots = panel[2].query("trial != 'tiny'")
+    is_first = plots["line"].isin(sample_ids(N // 2))
+    plots = plots[is_first == (plots["trial"] == "dry")]
+    plots = plots.assign(y=np.exp(plots["y"] - plots.groupby("trial")["y"].transform("mean")))
+    plots.to_csv(tmp_path / "plots.csv", index=False)
+    given = panel[0] | {"pheno": tmp_path / "plots.csv", "chr": 3}
+    choices = " ".join(gwasbf.run(**given, out=tmp_path / "o").choices)
+    assert "none for 1 environment with under 30 analysed lines that are in a larger" in choices
+    assert "a main effect will show as G×E: try --transform log" in choices
+
+
 def several_traits(panel, folder, **columns):
     table(**columns).to_csv(folder / "y.tsv", sep="\t", index=False)
     return gwasbf.run(bfile=panel[0]["bfile"], pheno=folder / "y.tsv", out=folder / "o", threads=1)
@@ -124,8 +142,13 @@ def test_a_joint_test_finds_what_no_single_trait_shows(panel, tmp_path, monkeypa
     assert any("That leaves out ill." in text for text in result.choices)
 
 
-def test_a_joint_test_that_cannot_be_made_does_not_stop_the_study(panel, tmp_path):
+def test_a_step_across_traits_that_fails_does_not_stop_the_study(panel, tmp_path, monkeypatch):
+    def exhausted(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("gwasbf.commands.correlation.correlation", exhausted)
     metres = np.random.default_rng(1).normal(size=N)
     result = several_traits(panel, tmp_path, metres=metres, feet=metres / 0.3048)
     assert any("goes on without `gwasbf meta`" in text for text in result.warnings)
+    assert any("without `gwasbf correlation`: MemoryError" in text for text in result.warnings)
     assert result.report.exists() and "joint.tsv" not in (tmp_path / "o/commands.sh").read_text()

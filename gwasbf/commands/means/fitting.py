@@ -65,7 +65,8 @@ class Fitter:
         plots = Design(lines, factors)
         trials = numbered(*factors[:1], plots.sets[lines])
         layout = _Layout(present, plots, plots, np.arange(len(rows)), trials, plots.df)
-        if records.environments:
+        # In a single environment no G×E can be seen, and the replicates give the error.
+        if records.environments and np.ptp(records.environments.codes[rows]):
             first = firsts(unit_of := numbered(lines, trials))
             units = Design(lines[first], [trials[first]])
             of_blocks = (plots.rank - units.rank) * len(first) / len(rows)
@@ -119,11 +120,13 @@ class Fitter:
             )
 
     def _by_environment(
-        self, rows: Ints, y: Floats, fit: Fit, layout: _Layout, has_noise: bool
+        self, rows: Ints, y: Floats, fit: Fit, layout: _Layout, means: Floats, has_noise: bool
     ) -> tuple[dict[str, Floats], dict[str, Floats]]:
         """Also the contrasts, for which the environments go from the most lines to the fewest."""
         if (environments := self._records.environments) is None:
             return {}, {}
+        if layout.units is layout.plots:
+            return {environments.names[environments.codes[rows[0]]]: means}, {}
         records = rows[firsts(layout.unit_of)]
         used, columns = np.unique(environments.codes[records], return_inverse=True)
         names, sizes = [environments.names[level] for level in used], np.bincount(columns)
@@ -170,4 +173,5 @@ class Fitter:
         facts: Section = {"records": len(rows), "lines": int(np.count_nonzero(~np.isnan(means)))}
         facts |= {"sets": int(design.sets.max()) + 1, "df": layout.df, "vg": vg, "ve": noise}
         facts["broad_sense_h2"] = vg / (vg + error / df)
-        return TraitMeans(means, se, facts, *self._by_environment(rows, y, fit, layout, noise > 0))
+        tables = self._by_environment(rows, y, fit, layout, means, noise > 0)
+        return TraitMeans(means, se, facts, *tables)

@@ -28,6 +28,8 @@ _LAYOUT = re.compile(
     re.IGNORECASE,
 )
 _WITHIN_TRIALS = re.compile(r"rep|bl(oc)?k|row|col|range", re.IGNORECASE)
+_HAS_EFFECTS = re.compile(r"bl(oc)?k|year|trial", re.IGNORECASE)
+_MOST_LINES = 0.75  # a complete block that has lost some plots still has this share
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class _Reader:
         picking = (table.find(text.partition("=")[0].strip()) for text in options.where)
         self.used = {ids.iid, ids.fid, *picking}
 
-    def levels(self, name: str, option: str) -> Levels:
+    def _levels(self, name: str, option: str) -> Levels:
         if (index := self.table.require(name, option)) == self.ids.iid:
             raise GwasbfError(
                 f"{option}: {name} is taken for the lines' IDs in {self.table.origin}; name the "
@@ -64,11 +66,33 @@ class _Reader:
             column.refuse(levels.codes == rarer, f"is also written {levels.names[other]!r}; {cure}")
         return levels
 
-    def factor(self, term: str) -> Ints:
-        """Each row's level, or −1. A:B has a level for each combination."""
+    def factor(self, term: str, option: str) -> Levels:
+        """A:B has a level for each combination."""
         names = [term] if self.table.find(term) is not None else term.split(":")
-        codes = np.array([self.levels(name, "--factors").codes for name in names])
-        return np.where((codes < 0).any(axis=0), -1, numbered(*(codes + 1)))
+        parts = [self._levels(name, option) for name in names]
+        known = np.flatnonzero(np.all([part.codes >= 0 for part in parts], axis=0))
+        codes = np.full(len(self.table), -1)
+        if len(known):
+            codes[known] = numbered(*(part.codes[known] for part in parts))
+        examples = known[firsts(codes[known])]
+        return Levels([":".join(p.names[p.codes[row]] for p in parts) for row in examples], codes)
+
+    def warn_of_unused(self, rows: Ints, lines: Ints, factors: list[Ints]) -> None:
+        """Where each year or block has only some of the lines, its effect passes for theirs."""
+
+        def lines_beside(groups: Ints) -> Ints:
+            return np.bincount(groups[firsts(numbered(groups, lines))])[groups]
+
+        cells = numbered(np.zeros_like(lines), *factors)
+        for index, name in enumerate(self.table.names):
+            if index in self.used or not (_LAYOUT.fullmatch(name) and _HAS_EFFECTS.search(name)):
+                continue
+            codes = self.table.fetch(index).take(rows).dictionary_encode().indices.to_numpy()
+            if np.mean(lines_beside(numbered(cells, codes)) / lines_beside(cells)) < _MOST_LINES:
+                log.warning(
+                    f"{self.table.origin}: each {name} has only some of the lines, so any effect "
+                    "of it stays in their means. To take it out, name it in --factors."
+                )
 
     def _measurement(self, index: int, named: bool) -> Floats | None:
         column = self.table.column(index)
@@ -150,9 +174,9 @@ def read_records(options: MeansOptions) -> Records:
     table, ids = table_of_records(options.only(Tables), names)
     reader, environments = _Reader(table, ids, options), None
     if options.environment is not None:
-        environments = reader.levels(options.environment, "--environment")
+        environments = reader.factor(options.environment, "--environment")
     terms = with_commas(options.factors, table.names, "--factors")
-    factors = {term: reader.factor(term) for term in terms}
+    factors = {term: reader.factor(term, "--factors").codes for term in terms}
     if environments:
         own = environments.codes
         nested = {n: np.where(f < 0, -1, numbered(own + 1, f + 1)) for n, f in factors.items()}
@@ -175,6 +199,7 @@ def read_records(options: MeansOptions) -> Records:
     samples, lines = _lines(table.take(rows), ids)
     factors = {name: codes[rows] for name, codes in factors.items()}
     _check_factors(factors, environments is not None)
+    reader.warn_of_unused(rows, lines, list(factors.values()))
     if environments:
         environments = Levels(environments.names, environments.codes[rows])
     traits = {name: values[rows] for name, values in traits.items()}

@@ -85,7 +85,12 @@ class MetaRows:
 
 
 class JointRows(MetaRows):
-    """For --joint: scans of different traits, or of contrasts, have no effect in common."""
+    """For --joint: scans of different traits, or of contrasts, have no effect in common.
+
+    The test is cautious in small panels. The exact tail of k scans of n samples is a beta's, which
+    is lighter than the χ² taken here, and a λ under 1 is not divided out. Curing both gives too
+    many small p where some samples vary more than others in every scan, as real lines do.
+    """
 
     def __init__(
         self, union: Union, combiner: Combiner, trait: str, prior_prob: float, inflation: Floats

@@ -16,7 +16,7 @@ from gwasbf.commands.run.journal import Journal, open_journal
 from gwasbf.commands.run.mixture import with_mixture
 from gwasbf.commands.run.removed_snps import significant_removals
 from gwasbf.commands.run.several_traits import several_trait_steps
-from gwasbf.commands.run.steps import Planner, Step, plan_steps, script_of, without
+from gwasbf.commands.run.steps import Planner, Step, plan_steps, scratch_files, script_of, without
 from gwasbf.commands.run.survey import Survey, survey_study
 from gwasbf.commands.run.trait_summary import summarize_traits, summary_text
 from gwasbf.commands.run.trials import CONTRASTS, ENVIRONMENTS, MEANS, Trials
@@ -97,8 +97,10 @@ def _carry_out(
             _note_findings(step, steps[done - 1], survey, journal, machine)
             done += 1
         except BaseException as error:
-            if step.may_fail and isinstance(error, GwasbfError):
-                log.warning(f"The study goes on without `gwasbf {step.command}`: {error}.")
+            # A warning is raised only where the caller has asked for that.
+            if step.may_fail and isinstance(error, Exception) and not isinstance(error, Warning):
+                why = str(error) if isinstance(error, GwasbfError) else repr(error)
+                log.warning(f"The study goes on without `gwasbf {step.command}`: {why}.")
                 folder.write(SCRIPT, script_of(steps := without(step, steps), folder))
                 continue
             logger.warning(  # not to Python, where it could be raised in place of the error
@@ -107,7 +109,7 @@ def _carry_out(
                 "on."
             )
             raise
-    folder.finish()
+    folder.finish(scratch_files(steps))
     return steps
 
 

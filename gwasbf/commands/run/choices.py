@@ -148,7 +148,12 @@ def _choose_transform(
     facts = f"{trait.n:,} values with skewness {trait.skewness:.2f} and excess kurtosis "
     facts += f"{trait.kurtosis:.2f}"
     if options.environment:
-        return None, f"{facts}, on the scale of every environment"
+        facts += ", on the scale of every environment"
+        if trait.skewness > MOST_SKEWNESS and not options.named_transform:
+            facts += (
+                ". If its effects multiply, a main effect will show as G×E: try --transform log"
+            )
+        return None, facts
     if options.named_transform:
         return options.named_transform, f"{facts} after --transform {options.transform}"
     has_tails = abs(trait.skewness) > MOST_SKEWNESS or trait.kurtosis > MOST_KURTOSIS

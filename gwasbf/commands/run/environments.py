@@ -26,13 +26,8 @@ class _Trait:
     def __init__(
         self, planner: Planner, trials: Trials, scan: ScanSettings, name: str, journal: Journal
     ) -> None:
-        self.planner, self.trials, self.scan, self.name, self.journal = (
-            planner,
-            trials,
-            scan,
-            name,
-            journal,
-        )
+        self.planner, self.trials, self.journal = planner, trials, journal
+        self.scan, self.name = scan, name
         names = [trait.name for trait in planner.survey.traits]
         slugs = [re.sub(r"[^\w.]+", "_", each)[:40].casefold() for each in names]
         slug = slugs[names.index(name)] if len(set(slugs)) == len(slugs) else names.index(name) + 1
@@ -53,7 +48,8 @@ class _Trait:
 
         return list(filter(is_large, environments))
 
-    def _scan(self, file: str, environments: list[str], **changes: Any) -> Step:
+    def _scan(self, file: str, environments: list[str], packed: str, **changes: Any) -> Step:
+        """These tables are many times the size of any other, so by default they are `packed`."""
         planner, columns = self.planner, [environment_column(self.name, e) for e in environments]
         inputs = planner.inputs(self.scan).replace(
             pheno=planner.folder.file(file),
@@ -63,8 +59,7 @@ class _Trait:
         values = study_values(inputs) | planner.model(self.scan) | changes
         values |= {"model": "lmm" if self.scan.mixed else "linear", "prior_sd": self.scan.prior_sd}
         values |= planner.options.given("prior_prob")
-        # Only `meta` reads the contrasts' scan, which as text would double the folder's size.
-        ending = ".parquet" if file == CONTRASTS and not planner.options.out_format else ".tsv"
+        ending = ".tsv" if planner.options.out_format else packed
         return planner.step("assoc", f"scan-{file.removesuffix('.tsv')}{self.end}{ending}", values)
 
     def _gxe_steps(self) -> Iterator[Step]:
@@ -75,25 +70,20 @@ class _Trait:
             )
             return
         untested = len(self.facts["environments"]) - 1 - len(contrasts)
-        self.journal.note(
+        text = (
             f"G×E: for {self.name}, a joint test of {counted(len(contrasts), 'contrast')} between "
             "a line's environments, in which main effects cancel."
-            + (
-                " The kinship keeps every chromosome, to allow for polygenic G×E."
-                if self.scan.mixed
-                else ""
-            )
-            + (
-                f" It leaves out {untested:,} with under {FEWEST_SAMPLES} lines."
-                if untested
-                else ""
-            )
         )
-        yield (
-            scan := further(
-                self._scan(CONTRASTS, contrasts, no_loco=self.scan.mixed), is_shown=False
+        if self.scan.mixed:
+            text += " The kinship keeps every chromosome, to allow for polygenic G×E."
+        if untested:
+            text += (
+                f" There is none for {counted(untested, 'environment')} with under "
+                f"{FEWEST_SAMPLES} analysed lines that are in a larger one too."
             )
-        )
+        self.journal.note(text)
+        scan = self._scan(CONTRASTS, contrasts, ".parquet", no_loco=self.scan.mixed)
+        yield further(scan, is_shown=False, is_scratch=True)
         values = {"results": (scan.out,), "label": gxe_label(self.name)}
         yield from joint_steps(
             self.planner, f"gxe{self.end}", values | {"prior_sd": self.scan.prior_sd}
@@ -108,9 +98,8 @@ class _Trait:
             )
         if not environments:
             return
-        yield (
-            each := further(self._scan(ENVIRONMENTS, environments), is_shown=False, may_fail=False)
-        )
+        each = self._scan(ENVIRONMENTS, environments, ".tsv.gz")
+        yield further(each, is_shown=False, may_fail=False)
         tests = list(self._gxe_steps())
         yield from tests
         own = {step.command: step.out for step in planner.steps(self.scan)}

@@ -64,5 +64,7 @@ class StudyFolder:
         except FileExistsError:
             raise GwasbfError(f"another run is writing {self.name}; give each its own") from None
 
-    def finish(self) -> None:
+    def finish(self, scratch: Sequence[str]) -> None:
+        for path in scratch:
+            Path(path).unlink(missing_ok=True)
         os.unlink(self.file(MARKER))

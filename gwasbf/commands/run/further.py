@@ -13,8 +13,8 @@ from gwasbf.options.study import Filters
 from gwasbf.results.record import read_record
 
 
-def further(step: Step, *, is_shown: bool = True, may_fail: bool = True) -> Step:
-    return replace(step, is_further=True, is_shown=is_shown, may_fail=may_fail)
+def further(step: Step, *, may_fail: bool = True, **marks: Any) -> Step:
+    return replace(step, is_further=True, may_fail=may_fail, **marks)
 
 
 def joint_steps(planner: Planner, name: str, values: dict[str, Any]) -> Iterator[Step]:

@@ -47,6 +47,9 @@ def _correlation(planner: Planner, journal: Journal) -> Iterator[Step]:
     # The command takes one transform, and ranks suit every trait.
     transforms = (s.transform for s in scans if any(trait in traits for trait in s.traits))
     together = replace(scans[0], traits=traits, transform=next(filter(None, transforms), None))
+    untransformed = (t for s in scans if not s.transform for t in s.traits if t.cases is None)
+    if together.transform and any(trait in traits for trait in untransformed):
+        journal.note("Correlations: every quantitative trait is made rank-normal for these.")
     values = study_values(planner.whole_genome(planner.inputs(together)))
     values |= planner.options.given("solver")
     yield further(planner.step("correlation", "correlation.tsv", values))

@@ -20,6 +20,7 @@ from gwasbf.options.genotypes import GenotypeFiles
 from gwasbf.options.models import automatic_model
 from gwasbf.options.study import Filters, StudyOptions, Tables
 from gwasbf.results.endings import name_in_format
+from gwasbf.results.record import RECORD_SUFFIX
 
 COMPONENTS = 4  # as many as the report shows
 
@@ -31,6 +32,7 @@ class Step:
     is_further: bool = False  # beyond the analysis of each trait
     is_shown: bool = True  # in the report
     may_fail: bool = False  # the study then goes on without it
+    is_scratch: bool = False  # only a later step needs its table, which is removed at the end
 
     @classmethod
     def of(cls, command: str, given: Mapping[str, Any]) -> Self:
@@ -177,6 +179,10 @@ def without(failed: Step, steps: Sequence[Step]) -> list[Step]:
     return kept
 
 
+def scratch_files(steps: Sequence[Step]) -> list[str]:
+    return [step.out + end for step in steps if step.is_scratch for end in ("", RECORD_SUFFIX)]
+
+
 def script_of(steps: Sequence[Step], folder: StudyFolder) -> str:
     lines = [
         "#!/bin/sh",
@@ -184,6 +190,6 @@ def script_of(steps: Sequence[Step], folder: StudyFolder) -> str:
         "set -e",
         shlex.join(["cd", os.getcwd()]),
         *map(str, steps),
-        shlex.join(["rm", "-f", folder.file(MARKER)]),
+        shlex.join(["rm", "-f", *scratch_files(steps), folder.file(MARKER)]),
     ]
     return "\n".join(lines) + "\n"

@@ -9,6 +9,7 @@ from gwasbf.commands.run.folder import StudyFolder
 from gwasbf.commands.run.journal import Journal
 from gwasbf.commands.run.steps import Step
 from gwasbf.core.derived_columns import se_column
+from gwasbf.core.messages import counted
 from gwasbf.io.tables.reader import Table, read_table
 from gwasbf.options.command import Resources
 from gwasbf.options.commands.run import RunOptions
@@ -78,8 +79,8 @@ class Trials:
             h2 = facts["broad_sense_h2"]
             journal.note(
                 f"Trials: {name} has {facts['records']:,} records of {facts['lines']:,} lines in "
-                f"{len(facts['environments']):,} environments. The scan of their adjusted means "
-                f"({MEANS}) gives the main effects."
+                f"{counted(len(facts['environments']), 'environment')}. The scan of their adjusted "
+                f"means ({MEANS}) gives the main effects."
                 + ("" if h2 is None else f" The means' broad-sense heritability is {h2:.2f}.")
             )
             column = table.column(table.require(se_column(name), "the means"))

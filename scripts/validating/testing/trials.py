@@ -150,7 +150,7 @@ def _beside_heterogeneity(
     """With the test that `run` does not use."""
 
     def combined(name: str) -> pd.DataFrame:
-        return gwasbf.meta(folder / f"scan-environments-{name}.tsv", correlated=True, threads=1)
+        return gwasbf.meta(folder / f"scan-environments-{name}.tsv.gz", correlated=True, threads=1)
 
     plain, other = _by_trait(combined, genes, "p_het"), "`p_het` of the environments' own scans has"
     yield _calibration(what, gxe, f"; {other} {_shown(plain)}")
