@@ -84,6 +84,7 @@ def test_the_stretch_can_be_chosen_in_each_way(study):
         ),
         ([loci], {"locus": 2, "flank_kb": 1}, loci.snp[1], loci.pos[1] + np.array([-1000, 1000])),
         ([mapped], {"locus": 1}, mapped.snp[mapped.pip.idxmax()], (1000, 60000)),
+        ([mapped[18:22]], {"snp": "rs20"}, "rs20", (1000, 60000)),
     ):
         axes = gwasbf.plot("locus", scan, *tables, **given).axes[0]
         drawn = points(axes)

@@ -32,6 +32,15 @@ def test_each_sample_stands_over_its_genotype(tmp_path):
         ]
 
 
+def test_a_score_of_0_1_and_2_is_drawn_by_the_copies_in_a_matrix():
+    copies, score = np.repeat([0, 1, 2], 3), [0, 0, 1, 0, 1, 2, 1, 2, 2]
+    matrix = pd.DataFrame({"m1": copies, "m2": copies[::-1]}, pd.Index(sample_ids(9), name="IID"))
+    (axes,) = gwasbf.plot("genotype", matrix=matrix, pheno=table(score=score), snp="m1").axes
+    assert np.concatenate(by_genotype(axes)).tolist() == score
+    assert ticks(axes) == ["0\nn = 3", "1\nn = 3", "2\nn = 3"]
+    assert axes.get_xlabel() == "Copies at m1"
+
+
 def test_adjusted_values_rise_by_the_scans_effect(tmp_path):
     study = small_study(tmp_path)
     (axes,) = gwasbf.plot("genotype", **study.options, snp="rs0").axes

@@ -16,6 +16,7 @@ from gwasbf.core.log import log
 from gwasbf.core.study import Trait
 from gwasbf.figures.genotype import GenotypePanel, draw_genotypes, genotype_size
 from gwasbf.figures.style import shortened
+from gwasbf.io.genotypes.marker_maps import COUNTED
 from gwasbf.io.tables.names import with_commas
 from gwasbf.kernels.packed import dense
 from gwasbf.options.commands.plot import PlotOptions
@@ -82,9 +83,11 @@ def _panel(options: PlotOptions, study: Study, trait: Trait, number: int) -> Gen
         y, scale = _adjusted(y, copies, study.covariates.values[known]), [*scale, "adjusted"]
     haploid = cohort.ploidy.haploids(Inheritance(cohort.genome.inheritance[number]))[known]
     names, x_title = _genotype_names(variant, haploid), shortened(name_of(variant), 24)
-    if cohort.ploidy.level > 2:
+    is_unnamed = variant["effect_allele"] == COUNTED
+    if cohort.ploidy.level > 2 or (is_unnamed and not haploid.any()):
         names = [str(count) for count in range(cohort.ploidy.level + 1)]
-        x_title = f"Copies of {shortened(variant['effect_allele'], 7)} at {x_title}"
+        of = "" if is_unnamed else f" of {shortened(variant['effect_allele'], 7)}"
+        x_title = f"Copies{of} at {x_title}"
     classes = np.floor(copies + 0.5)
     shown = [index for index in range(len(names)) if (classes == index).any()]
     groups = [y[classes == index] for index in shown]
@@ -101,7 +104,7 @@ def _panel(options: PlotOptions, study: Study, trait: Trait, number: int) -> Gen
 
 def prepare(options: PlotOptions, machine: Machine) -> Drawing:
     of_study = options.replace(pheno_name=options.trait or options.pheno_name or None)
-    study = load_study(of_study, machine, quantitative=False)
+    study = load_study(of_study, machine, quantitative=True)
     variants = list(dict.fromkeys(_variants(options, study.cohort)))
     if (count := len(variants) * len(study.traits)) > MOST_PANELS:
         raise UsageError(

@@ -22,6 +22,7 @@ from gwasbf.results.tables import numbers, recoded
 
 FLANK, WIDEST_FLANK = 250_000, 10_000_000
 FLANK_MARKERS = 40  # about so many on either side, where markers are sparse
+FEWEST_IN_WINDOW = 10  # a fine-mapped window with fewer SNPs shows nothing of their surroundings
 
 
 @dataclass(frozen=True)
@@ -91,12 +92,15 @@ def _fine_mapped(lead: Row, given: GivenTables, karyotype: Karyotype) -> Region 
     """The window that has the lead SNP nearest to its middle."""
     windows = []
     for rows in of_trait(given.finemap, lead["trait"]):
-        spans = rows.group_by(["locus", "chrom"]).aggregate([("pos", "min"), ("pos", "max")])
+        spans = rows.group_by(["locus", "chrom"]).aggregate(
+            [("pos", of) for of in ("min", "max", "count")]
+        )
         windows += [
             Region(lead["chrom"], each["pos_min"], each["pos_max"])
             for each in spans.to_pylist()
             if karyotype.name(each["chrom"]) == karyotype.name(lead["chrom"])
             and each["pos_min"] <= lead["pos"] <= each["pos_max"]
+            and each["pos_count"] >= FEWEST_IN_WINDOW
         ]
     return min(windows, key=lambda w: abs(w.start + w.end - 2 * lead["pos"]), default=None)
 
