@@ -22,7 +22,8 @@ from gwasbf.prediction.model import (
     PrimalPosterior,
     TraitModel,
 )
-from gwasbf.prediction.predictors import BayesPredictor, interval, predictor_of
+from gwasbf.prediction.predictors import interval, predictor_of
+from gwasbf.prediction.predictors.base import BayesPredictor
 from gwasbf.prediction.target_samples import POORLY_CALLED, TargetSamples
 from gwasbf.results.tables import table_of
 from gwasbf.stats.regression.folds import accuracy
