@@ -24,6 +24,8 @@ from gwasbf.study.covariates import CovariateLayout, bases_among
 from gwasbf.study.loader import build_study, open_model_inputs
 from gwasbf.study.trait_groups import keep_testable_traits
 
+_ZERO = 1e-6  # of a kinship's mean diagonal
+
 
 @dataclass(frozen=True)
 class WholeKinship:
@@ -69,6 +71,13 @@ def _as_cases(trait: Trait) -> Trait:
     return replace(trait, values=as_zero_one(trait.values))
 
 
+def _is_pedigree_inverse(matrix: Floats) -> bool:
+    """Most of that is 0, and most of the rest is negative, for parents and their offspring."""
+    negative = np.count_nonzero(matrix < -_ZERO)
+    positive = np.count_nonzero(matrix > _ZERO) - len(matrix)
+    return bool(positive < negative < matrix.size / 4)
+
+
 def _whole_kinship(file: KinshipFile, cohort: Cohort, n: int, machine: Machine) -> WholeKinship:
     """`n` samples have a record."""
     needed = file.held_bytes + 8 * max(
@@ -82,6 +91,11 @@ def _whole_kinship(file: KinshipFile, cohort: Cohort, n: int, machine: Machine) 
             f"{file.origin} has no positive diagonal; give relationships, not distances"
         )
     matrix /= scale
+    if _is_pedigree_inverse(matrix):
+        raise GwasbfError(
+            f"{file.origin} is mostly 0 and otherwise mostly negative, as the inverse of a "
+            "pedigree's relationship matrix is; give the matrix itself"
+        )
     matrix = as_covariance(matrix, file.origin, centred=False)
     matrix *= scale
     return WholeKinship(file.samples or cohort.genotypes.sources[0].samples, matrix)

@@ -181,6 +181,9 @@ def test_what_holds_only_for_diploids_is_refused(tmp_path):
         gwasbf.meta([logistic, logistic.copy()])
     with pytest.raises(GwasbfError, match="ploidy of 4, and the conversion"):
         gwasbf.export(linear, format="ssf", out=tmp_path / "a.tsv")
+    pooled = gwasbf.meta([gwasbf.assoc(**study | {"pheno": crop.y.iloc[i::2]}) for i in (0, 1)])
+    with pytest.raises(GwasbfError, match="ploidy of 4"):
+        gwasbf.export(pooled, format="cojo", out=tmp_path / "a.ma")
 
 
 @pytest.mark.parametrize(

@@ -122,6 +122,11 @@ def test_fits_that_cannot_be_made_are_refused(animals, more, message):
         gwasbf.fit(**{"kinship": labelled(pedigree(90)), "pheno": animals.pheno()} | more)
 
 
+def test_the_inverse_of_a_pedigree_is_refused(animals):
+    with pytest.raises(gwasbf.GwasbfError, match="the inverse of a pedigree"):
+        gwasbf.fit(kinship=labelled(np.linalg.inv(pedigree(90))), pheno=animals.pheno(TRAIN))
+
+
 def test_what_needs_snps_is_refused(animals, model):
     with pytest.raises(gwasbf.GwasbfError, match="--draws needs a model of SNPs"):
         gwasbf.predict(model, draws=3)

@@ -68,7 +68,8 @@ def _has_one_scale(scans: Sequence[Scan], options: MetaOptions) -> bool:
     return False
 
 
-def _gather(options: MetaOptions, machine: Machine) -> tuple[Union, list[str]]:
+def _gather(options: MetaOptions, machine: Machine) -> tuple[Union, list[str], int]:
+    """With the files read, and the highest ploidy."""
     union = Union(machine)
     with open_sumstats(options.results, options) as tables:
         for table in tables:
@@ -81,7 +82,8 @@ def _gather(options: MetaOptions, machine: Machine) -> tuple[Union, list[str]]:
         union.check_shared()
     elif not options.joint:
         raise UsageError("give at least two scans, or with --correlated a scan of several traits")
-    return union, [path for table in tables for path in table.inputs]
+    inputs = [path for table in tables for path in table.inputs]
+    return union, inputs, max(table.record.ploidy for table in tables)
 
 
 def _warn_of_own_codings(union: Union) -> None:
@@ -102,7 +104,7 @@ def _findings(union: Union, correlation: Floats | None) -> Section:
 
 
 def meta(options: MetaOptions, machine: Machine) -> pd.DataFrame | None:
-    union, inputs = _gather(options, machine)
+    union, inputs, ploidy = _gather(options, machine)
     scans, size = union.scans, len(union.variants)
     one_scale = _has_one_scale(scans, options)
     if not (options.correlated or options.joint):
@@ -129,5 +131,6 @@ def meta(options: MetaOptions, machine: Machine) -> pd.DataFrame | None:
             delivery.rows.write(pieces)
         log.info(f"Combined {len(scans)} scans at {counted(size, 'variant')}.")
         counts = {"rows_written": size, "rows_tested": size}
+        counts |= {"ploidy": ploidy} if ploidy > 2 else {}
         delivery.record = RunRecord(counts=counts, traits={trait: findings})
     return delivery.frame()
