@@ -35,7 +35,7 @@ NULL_FORMAT = ArchiveFormat("gwasbf-null", 4, "a null model from --save-null")
 # A trait's entry names its model from version 2 on. A file of this model's traits alone needs
 # nothing new, and is written as version 1, which earlier releases read. Version 3 is for a file
 # with scaffolds, which have no arrays of their own. Version 4 is for one in which --mixture
-# found large effects, and a trait's fit holds only with their offsets.
+# changed a trait's fit, by offsets or a dispersion.
 FIRST_MODEL = "lmm"
 SAVED_MIXTURE = "mixture"
 SAVE_AGAIN = "save the null model again"
@@ -83,14 +83,15 @@ def _listed(samples: Samples) -> dict[str, Any]:
     return {"iid": list(samples.iid), "fid": None if samples.fid is None else list(samples.fid)}
 
 
-def _has_offsets(header: Mapping[str, Any]) -> bool:
+def _needs_mixture(header: Mapping[str, Any]) -> bool:
     fits = header[SAVED_MIXTURE]["fits"] if SAVED_MIXTURE in header else {}
-    return any(fit["used"] for fit in fits.values())
+    dispersed = any(trait.get("dispersion", 1) != 1 for trait in header["traits"].values())
+    return dispersed or any(fit["used"] for fit in fits.values())
 
 
 def _oldest_version(header: Mapping[str, Any]) -> int:
     """That reads this file rightly."""
-    if _has_offsets(header):
+    if _needs_mixture(header):
         return 4
     if SAVED_SCAFFOLDS in header:
         return 3
@@ -167,7 +168,7 @@ class SavedNull:
             raise GwasbfError(
                 f"{path} was fitted without --mixture; leave that out, or {SAVE_AGAIN} with it"
             )
-        if not is_wanted and _has_offsets(header):
+        if not is_wanted and _needs_mixture(header):
             cure = "give that here too" if command == "assoc" else "leave out --null"
             raise GwasbfError(
                 f"{path} was fitted with `assoc --mixture`; {cure}, or {SAVE_AGAIN} without it"

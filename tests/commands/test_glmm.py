@@ -132,6 +132,8 @@ def test_a_mixture_scan_frees_the_dispersion(families, scans, tmp_path):
     gwasbf.assoc(**options, save_null=tmp_path / "null")
     again = gwasbf.assoc(**options, no_saddlepoint=True, null=tmp_path / "null")
     np.testing.assert_allclose(again[NUMBERS], rows[NUMBERS], rtol=1e-9)
+    with pytest.raises(GwasbfError, match="was fitted with `assoc --mixture`"):
+        gwasbf.assoc(**options | {"mixture": False}, null=tmp_path / "null")
     iterative = gwasbf.assoc(**options, no_saddlepoint=True, solver="iterative")
     assert iterative.lrt.mean() == pytest.approx(rows.lrt.mean(), rel=0.02)
 
