@@ -2309,7 +2309,8 @@ def fit(
         Take this model's posterior as the prior for new samples.
     ambiguous : Literal['auto', 'keep', 'drop']
         A/T and C/G SNPs. auto keeps them unless another SNP has changed strand. keep also keeps
-        indels that no ID tells from their mirrors. [default: auto]
+        indels that no ID tells from their mirrors, and trusts that two matrices of numbers
+        count the same alleles. [default: auto]
     folds : int
         Folds of the cross-validation. [default: 5; for bayes and mixture, only on request]
     fold_by : str
@@ -3613,7 +3614,8 @@ def means(
     factors : str | Sequence[str]
         Columns to adjust for. Write trial:block where each trial has its own blocks.
     environment : str
-        First average the replicates in each level of this column. `factors` are nested in it.
+        First average the replicates in each level of this column, or of two as in site:year.
+        `factors` are nested in it.
     transform : Literal['rank-normal', 'log']
         First take the logarithm or the inverse normal of all the records.
     centre_sets : bool
@@ -3680,7 +3682,8 @@ def means(
     factors : str | Sequence[str]
         Columns to adjust for. Write trial:block where each trial has its own blocks.
     environment : str
-        First average the replicates in each level of this column. `factors` are nested in it.
+        First average the replicates in each level of this column, or of two as in site:year.
+        `factors` are nested in it.
     transform : Literal['rank-normal', 'log']
         First take the logarithm or the inverse normal of all the records.
     centre_sets : bool
@@ -4653,7 +4656,8 @@ def predict(
         The mean is without noise. [default: trait]
     ambiguous : Literal['auto', 'keep', 'drop']
         A/T and C/G SNPs. auto keeps them unless another SNP has changed strand. keep also keeps
-        indels that no ID tells from their mirrors. [default: auto]
+        indels that no ID tells from their mirrors, and trusts that two matrices of numbers
+        count the same alleles. [default: auto]
     matches : StrPath
         Write what became of each of the model's SNPs.
     out : StrPath
@@ -4801,7 +4805,8 @@ def predict(
         The mean is without noise. [default: trait]
     ambiguous : Literal['auto', 'keep', 'drop']
         A/T and C/G SNPs. auto keeps them unless another SNP has changed strand. keep also keeps
-        indels that no ID tells from their mirrors. [default: auto]
+        indels that no ID tells from their mirrors, and trusts that two matrices of numbers
+        count the same alleles. [default: auto]
     matches : StrPath
         Write what became of each of the model's SNPs.
     out : StrPath
@@ -5097,7 +5102,8 @@ def run(
     flank_kb : float
         Added on either side of each locus. [default: by LD and SNP density]
     environment : str
-        `pheno` has a row for each plot, and this column names its trial. Adds tests of G×E.
+        `pheno` has a row for each plot, and this column names its trial, or two do as in
+        site:year. Adds tests of G×E.
     factors : str | Sequence[str]
         Columns to adjust for inside each trial, such as block.
     kinship_bfile : StrPath | Sequence[StrPath]

@@ -15,7 +15,8 @@ FEWEST_FOLDS = 3  # one to test, one to tune and one to train
 AMBIGUOUS = option(
     choice("auto", "keep", "drop"),
     "A/T and C/G SNPs. auto keeps them unless another SNP has changed strand. "
-    "keep also keeps indels that no ID tells from their mirrors.",
+    "keep also keeps indels that no ID tells from their mirrors, and trusts that two "
+    "matrices of numbers count the same alleles.",
     "auto",
     conditional=True,
 )

@@ -37,7 +37,8 @@ class MeansOptions(Command, heading="Records"):
     )
     environment: str | None = option(
         TEXT,
-        "First average the replicates in each level of this column. --factors are nested in it.",
+        "First average the replicates in each level of this column, or of two as in site:year. "
+        "--factors are nested in it.",
         metavar="COLUMN",
     )
     transform: str | None = varied(

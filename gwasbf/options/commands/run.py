@@ -37,7 +37,8 @@ class _HandedOn(Options, heading="For its steps"):
 class _Trials(Options, heading="Field trials"):
     environment: str | None = option(
         TEXT,
-        "--pheno has a row for each plot, and this column names its trial. Adds tests of G×E.",
+        "--pheno has a row for each plot, and this column names its trial, or two do as in "
+        "site:year. Adds tests of G×E.",
         metavar="COLUMN",
     )
     factors: tuple[str, ...] = option(
