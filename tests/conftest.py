@@ -1,3 +1,4 @@
+import gc
 import gzip
 import os
 import shutil
@@ -11,6 +12,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 GEMMA_EXAMPLES = Path("/usr/share/doc/gemma/example")
+
+
+def pytest_collection_finish():
+    """Or the collector sifts every library's objects, and thousands of tests, again and again."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture
