@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from release.guard.pages import page_text
 from scipy import stats
 from studies import small_study, table
 
@@ -93,3 +94,98 @@ def test_a_locus_is_shown_in_each_environment():
     assert "The effect of rs1 in each environment" in page
     for text in ("&lt;dry&gt;", "0.75", "0.012", "&lt;1e-300"):
         assert f">{text}</td>" in page
+
+
+def drawn_scan(strong, size=2000):
+    """A SNP each 10 kb. `strong` gives the −log10 p of some rows."""
+    rows = pd.DataFrame({"trait": "y", "chrom": "1", "pos": 10_000 * np.arange(1, size + 1)})
+    rows = rows.assign(snp=rows.pos.map("rs{}".format), effect_allele="A", other_allele="G")
+    rows = rows.assign(eaf=0.3, n=500, beta=0.1, se=0.1, neg_log10_p=0.3, log10_bf=0.0, ppa=0.1)
+    rows.loc[list(strong), "neg_log10_p"] = list(strong.values())
+    return rows
+
+
+def recorded(rows, command, **sections):
+    rows.attrs = {"run": {"command": command, **sections}}
+    return rows
+
+
+def cut_scan(strong, max_p):
+    rows = drawn_scan(strong).query("neg_log10_p > 1")
+    sections = {"traits": {"y": {"tests": 2000}}, "counts": {"samples_analysed": {"y": 500}}}
+    return recorded(rows, "assoc", options={"max_p": max_p}, **sections)
+
+
+def loci_of(scan, bar, traits=("y",)):
+    leads = scan[scan.neg_log10_p >= bar]
+    leads = leads.assign(locus=np.arange(1, len(leads) + 1), start=leads.pos, end=leads.pos)
+    return recorded(leads, "loci", traits={trait: {"neg_log10_p": bar} for trait in traits})
+
+
+def summary_of(*tables):
+    """The page's text, and the rows of its first table."""
+    lines = page_text(gwasbf.report(list(tables)))
+    first = next(at for at, line in enumerate(lines) if line.startswith("trait | "))
+    last = next(at for at, line in enumerate(lines) if line.startswith("Drawn from"))
+    header, *rows = (line.split(" | ") for line in lines[first:last])
+    rows = [dict(zip(header, filter(str.strip, row), strict=False)) for row in rows]
+    return "\n".join(lines), rows
+
+
+def test_readers_of_the_page_are_warned_of_a_filtered_scan():
+    with pytest.warns(UserWarning, match="filtered by p"):
+        text, _ = summary_of(drawn_scan({}).assign(neg_log10_p=2.5))
+    assert "read the 1 warning" in text and "Bonferroni's threshold are wrong" in text
+
+
+def test_max_p_does_not_merge_peaks():
+    text, _ = summary_of(cut_scan({100: 9, 600: 8}, 1e-3))
+    assert "The study has 2 significant peaks." in text and "may be missing" not in text
+
+
+def test_a_max_p_below_the_threshold_is_told():
+    text, _ = summary_of(cut_scan({100: 9}, 1e-8))
+    assert "For y, --max-p was below the threshold, so significant loci may be missing." in text
+
+
+@pytest.mark.parametrize("unplaced", [100, 101])
+def test_a_hit_without_a_position_is_told(unplaced):
+    scan = drawn_scan({100: 9})
+    scan.loc[unplaced, "pos"] = -9
+    text, _ = summary_of(scan)
+    assert ("significant SNPs without a position" in text) == (unplaced == 100)
+
+
+def test_loci_under_a_laxer_threshold_do_not_pass_for_genome_wide():
+    scan = drawn_scan({100: 9, 600: 3.5, 900: 3.2})
+    text, _ = summary_of(scan, loci_of(scan, 3))
+    assert "than that for the whole scan, which 1 of the 3 loci would pass." in text
+
+
+@pytest.mark.parametrize(("strong", "loci"), [({100: 9, 600: 8}, "2"), ({}, "0")])
+def test_loci_go_with_the_scan_that_they_are_from(strong, loci):
+    other, own = drawn_scan({100: 12}), drawn_scan(strong)
+    with pytest.warns(UserWarning, match="shown apart"):
+        _, (first, second) = summary_of(other, own, loci_of(own, 5))
+    assert (first["loci"], first["peaks"], second["loci"]) == ("NA", "1", loci)
+    assert first["trait"] != second["trait"]
+
+
+def test_a_table_of_loci_does_not_tell_how_many_traits_have_none():
+    scan = drawn_scan({100: 9, 600: 8})
+    scan.loc[600, "trait"] = "z"
+    text, _ = summary_of(loci_of(scan, 5, traits="xyz"))
+    assert "The study has 2 significant loci, in 2 traits." in text
+
+
+def test_an_unknown_sample_size_is_not_0():
+    text, (row,) = summary_of(drawn_scan({}).assign(n=np.nan))
+    assert "n" not in row and "Samples |" not in text
+
+
+@pytest.mark.parametrize("limits", [[0.5], [0.3, 0.5]])
+def test_masks_are_said_to_be_combined_only_if_they_were(limits, tmp_path):
+    study = small_study(tmp_path)
+    options = study.options | {"pheno": table(y=study.y, z=study.y[::-1])}
+    page = gwasbf.report(gwasbf.settest(**options, window=10**4, maf_bins=limits), trait="y")
+    assert ("Cauchy combination" in page) == (len(limits) > 1)

@@ -15,7 +15,7 @@ from gwasbf.commands.report.summary import add_summary, heritabilities
 from gwasbf.commands.report.tables import SmallTable, kind_of, read_small_table
 from gwasbf.commands.report.traits import add_trait_sections
 from gwasbf.core.errors import GwasbfError, UsageError
-from gwasbf.core.log import WARNING_PREFIX, log
+from gwasbf.core.log import WARNING_PREFIX, log, warnings_so_far
 from gwasbf.core.messages import some
 from gwasbf.core.streams import is_stream
 from gwasbf.figures.page import Page
@@ -58,15 +58,11 @@ def _warn_of_filter(table: ResultTable, scan: Scan) -> None:
 
 
 def _read(
-    options: ReportOptions, spool: Spool | None, machine: Machine, notes: list[str]
+    options: ReportOptions, spool: Spool | None, machine: Machine
 ) -> tuple[list[Scan], list[SmallTable]]:
-    """It adds to `notes`, since a page's readers do not see the log."""
     scans, tables = [], []
     with open_sumstats(options.results, options, repeats=True) as opened:
         for table in opened:
-            notes += [
-                line for text in table.warnings if (line := WARNING_PREFIX + text) not in notes
-            ]
             traits = possible_names(options.trait, table.record.of_scan.traits, "--trait")
             if (kind := kind_of(table)) in ("assoc", "settest"):
                 scans.append(read_scan(table, kind, traits, spool, machine))
@@ -130,10 +126,14 @@ def report(options: ReportOptions, machine: Machine) -> str | None:
     genes = None if options.genes is None else read_genes(options.genes)
     with deliver_files(options, inputs) as delivery, open_spool() as spool:
         if out is not None and not as_page:
-            _figure(*_read(options, None, machine, notes), out, delivery)
+            _figure(*_read(options, None, machine), out, delivery)
             return None
         file = None if out is None else delivery.open(out)
-        scans, tables = _read(options, spool, machine, notes)
+        scans, tables = _read(options, spool, machine)
+        # A page's readers do not see the log, and a filtered scan or a shard makes numbers wrong.
+        notes += [
+            line for text in warnings_so_far() if (line := WARNING_PREFIX + text) not in notes
+        ]
         if not any(scan.kind == "assoc" for scan in scans):
             options.refuse(["genes"], "needs a scan of SNPs, in which to look genes up")
         page = _page(scans, tables, options.title, notes, genes, machine)

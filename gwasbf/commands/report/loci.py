@@ -75,14 +75,17 @@ def fine_mapped_loci(rows: pa.Table) -> list[FineMappedLocus]:
     ]
 
 
-def peak_reach(points: TraitPoints) -> int:
-    reach = PEAK_MARKERS * points.length / max(points.tested, 1)
+def peak_reach(points: TraitPoints, tests: int) -> int:
+    """`tests` counts the rows that --max-p left out too: the map is no sparser for that."""
+    reach = PEAK_MARKERS * points.length / max(tests, 1)
     return int(float(f"{np.clip(reach, PEAK_BASES, 20 * PEAK_BASES):.1g}"))
 
 
-def find_peaks(of_trait: TraitPoints, labels: Sequence[str], threshold: float) -> list[Row]:
+def find_peaks(
+    of_trait: TraitPoints, labels: Sequence[str], threshold: float, reach: int
+) -> list[Row]:
     """Points with no stronger one within reach: all that pass the threshold, and at least a few."""
-    points, reach = of_trait.points[:, of_trait.points[CHROM] >= 0], peak_reach(of_trait)
+    points = of_trait.points[:, of_trait.points[CHROM] >= 0]
     points = points[:, np.lexsort((points[POS], points[CHROM]))]
     coordinate = points[CHROM] * (points[POS].max(initial=0) + 2 * reach) + points[POS]
     starts, ends = np.searchsorted(coordinate, [coordinate - reach, coordinate + reach + 1])

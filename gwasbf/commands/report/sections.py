@@ -6,13 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
 
 from gwasbf.commands.report.cells import Row
 from gwasbf.commands.report.loci import (
+    PEAK_BASES,
     FineMappedLocus,
     find_peaks,
     fine_mapped_loci,
+    peak_reach,
     survives,
     top_markers,
 )
@@ -23,9 +26,9 @@ from gwasbf.figures.scan import ScanPlot
 from gwasbf.options.models import MODELS, Model, named_model
 from gwasbf.results.record import RunRecord, Section
 from gwasbf.results.scans import Threshold
-from gwasbf.results.tables import rows_by
+from gwasbf.results.tables import numbers, rows_by
 from gwasbf.scan.figure import scan_plot
-from gwasbf.scan.points import TraitPoints
+from gwasbf.scan.points import CHROM, STRENGTH, TraitPoints
 from gwasbf.stats.inflation import inflation
 
 
@@ -83,7 +86,7 @@ class TraitSection:
 
     @property
     def samples(self) -> int:
-        """The most in any test. The few rows that --max-p keeps do not show that."""
+        """The most in any test, or 0 if unknown. The rows that --max-p keeps do not show it."""
         if self.scan is None or self.max_p is None:
             return self.points.largest_n
         return self.scan.record.of_scan.counts["samples_analysed"][self.trait]
@@ -140,14 +143,26 @@ class TraitSection:
         applies = self.model and not self.model.case_control
         return self.scan.record.of_scan.option("transform") if self.scan and applies else None
 
+    @property
+    def reach(self) -> int:
+        """In bases: a peak is the strongest SNP within it."""
+        return peak_reach(self.points, self.tests) if self.scan else PEAK_BASES
+
+    @property
+    def has_unplaced_hit(self) -> bool:
+        """Whether a significant SNP has no position, and so is in no peak."""
+        points = self.points.points
+        return bool((points[STRENGTH, points[CHROM] < 0] >= self.threshold.neg_log10_p).any())
+
     @cached_property
     def leads(self) -> list[Row]:
         """The clumped loci, with the survivors first. Without any, the scan's peaks."""
         if self.clumped or self.scan is None:
             return sorted(self.clumped, key=lambda r: (not survives(r), -(r["neg_log10_p"] or 0)))
+        bar = self.threshold.neg_log10_p
         if self.unmapped:
-            return top_markers(self.scan, self.trait, self.threshold.neg_log10_p)
-        return find_peaks(self.points, self.scan.points.labels, self.threshold.neg_log10_p)
+            return top_markers(self.scan, self.trait, bar)
+        return find_peaks(self.points, self.scan.points.labels, bar, self.reach)
 
     @property
     def significant(self) -> list[Row]:
@@ -163,42 +178,64 @@ class TraitSection:
         return scan_plot(self.scan.points, self.trait, self.scan.record, self.title)
 
 
-def _by_trait(tables: Sequence[SmallTable], kind: str) -> list[tuple[str, pa.Table]]:
-    of_kind = [table.rows for table in tables if table.kind == kind]
-    return [(trait, table.take(rows)) for table in of_kind for trait, rows in rows_by(table)]
+def _by_trait(table: SmallTable) -> dict[str, pa.Table]:
+    return {trait: table.rows.take(rows) for trait, rows in rows_by(table.rows)}
 
 
-def trait_sections(scans: Sequence[Scan], tables: Sequence[SmallTable]) -> list[TraitSection]:
-    """Loci and credible sets go with the first scan of their trait's SNPs."""
+def _scan_sections(scans: Sequence[Scan]) -> list[TraitSection]:
     seen = Counter((scan.kind, trait) for scan in scans for trait in scan.points.traits)
     if repeated := [trait for (_, trait), count in seen.items() if count > 1]:
         log.warning(
             f"{repeated[0]} is in several tables, which are shown apart. If they are parts of "
             "one scan, join them with `gwasbf merge` first."
         )
-    sections, of_snps = [], dict[str, TraitSection]()
-    for scan in scans:
+    sections, names = [], Counter(scan.name for scan in scans)
+    for number, scan in enumerate(scans, 1):
+        name = scan.name if names[scan.name] == 1 else f"{scan.name}, scan {number}"
         for trait in scan.points.traits:
             title = f"{trait}, by set" if scan.kind == "settest" else trait
             if seen[scan.kind, trait] > 1:
-                title += f" ({scan.name})"
+                title += f" ({name})"
             sections.append(TraitSection(trait, title, scan))
-            if scan.kind == "assoc":
-                of_snps.setdefault(trait, sections[-1])
-    for kind in ("loci", "finemap"):
-        for trait, rows in _by_trait(tables, kind):
-            if trait not in of_snps:
-                of_snps[trait] = TraitSection(trait, trait)
-                sections.append(of_snps[trait])
-            if kind == "loci":
-                of_snps[trait].clumped += rows.to_pylist()
-            else:
-                of_snps[trait].mapped += fine_mapped_loci(rows)
-    for table in (each for each in tables if each.kind == "loci"):
-        for trait in of_snps.keys() & table.record.traits:
-            of_snps[trait].was_clumped = True
-            of_snps[trait].clumped_scan = RunRecord.from_json(table.record.scan)
-    for table in (each for each in tables if each.kind == "finemap"):
-        for trait in of_snps.keys() & (table.record.traits.keys() | table.traits):
-            of_snps[trait].was_mapped = True
+    return sections
+
+
+def _source_of_loci(
+    rivals: Sequence[TraitSection], leads: pa.Table | None, stated: Section
+) -> TraitSection:
+    """The first scan of the trait that has the most of the leads' p-values, or like them no hit."""
+    if len(rivals) == 1:
+        return rivals[0]
+    if leads is None:
+        return max(rivals, key=lambda each: each.strength < stated.get("neg_log10_p", math.inf))
+    strengths = numbers(leads, "neg_log10_p")[:, None]
+    return max(
+        rivals,
+        key=lambda each: np.isclose(strengths, each.points.strongest, 1e-7, 0).any(axis=1).sum(),
+    )
+
+
+def trait_sections(scans: Sequence[Scan], tables: Sequence[SmallTable]) -> list[TraitSection]:
+    """Loci go with the scan that they are from, and credible sets with the first that has loci."""
+    sections, of_snps = _scan_sections(scans), dict[str, list[TraitSection]]()
+    for section in (each for each in sections if not each.by_set):
+        of_snps.setdefault(section.trait, []).append(section)
+    loci, mapped = (
+        [(table.record, _by_trait(table)) for table in tables if table.kind == kind]
+        for kind in ("loci", "finemap")
+    )
+    for trait in (trait for _, rows in loci + mapped for trait in rows if trait not in of_snps):
+        of_snps[trait] = [TraitSection(trait, trait)]
+        sections += of_snps[trait]
+    for record, rows in loci:
+        for trait in of_snps.keys() & (record.traits.keys() | rows.keys()):
+            section = _source_of_loci(of_snps[trait], rows.get(trait), record.of_trait(trait))
+            section.clumped += rows[trait].to_pylist() if trait in rows else []
+            if trait in record.traits:
+                section.was_clumped, section.clumped_scan = True, RunRecord.from_json(record.scan)
+    for record, rows in mapped:
+        for trait in of_snps.keys() & (record.traits.keys() | rows.keys()):
+            section = max(of_snps[trait], key=lambda each: bool(each.clumped))
+            section.mapped += fine_mapped_loci(rows[trait]) if trait in rows else []
+            section.was_mapped = True
     return sections

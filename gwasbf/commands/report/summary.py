@@ -78,7 +78,11 @@ def _overview(section: TraitSection, h2: Row | None) -> Row:
         has_cases = section.log_odds or section.cases is not None
         row |= {"n": h2["n"], "heritability": _heritability_cell(h2, has_cases)}
     if section.scan is not None:
-        row |= {"n": section.samples, "cases": section.cases, "tests": section.tests}
+        row |= {
+            "n": section.samples or row.get("n"),
+            "cases": section.cases,
+            "tests": section.tests,
+        }
         row |= {"lambda": section.inflation} if section.max_p is None else {}
         row |= {"model": section.model_title, "transform": section.transform}
     count = len(section.significant)
@@ -108,7 +112,9 @@ def _findings(sections: Sequence[TraitSection], subject: str) -> list[str]:
             over = "over " if max(counts) > MOST_LOCI else ""
             kinds.append(over + counted(sum(min(n, MOST_LOCI) for n in counts), noun))
     what = "traits" if len({each.trait for each in judged}) == len(judged) else "scans"
-    where = f", in {len(with_loci):,} of {len(judged):,} {what}" if len(judged) > 1 else ""
+    # Without their scans, the traits that have no locus are not known.
+    among = f" of {len(judged):,}" if any(each.scan for each in judged) else ""
+    where = f", in {len(with_loci):,}{among} {what}" if len(judged) > 1 else ""
     sentences = [f"{subject} has {' and '.join(kinds)}{where}."]
     if retested := [each for each in with_loci if each.surviving is not None]:
         count = sum(len(each.surviving or ()) for each in retested)
@@ -116,6 +122,26 @@ def _findings(sections: Sequence[TraitSection], subject: str) -> list[str]:
         sentences.append(f"The stricter test under the whole kinship keeps {count:,} of {total:,}.")
     if sets := sum(len(window.sets()) for each in sections for window in each.mapped):
         sentences.append(f"Fine-mapping gives {counted(sets, 'credible set')}.")
+    return sentences
+
+
+def _caveats(sections: Sequence[TraitSection]) -> list[str]:
+    """Where the loci that were counted are not those that pass the threshold of their scan."""
+    bars = {each: each.threshold.neg_log10_p for each in sections if each.scan}
+    passed = [(row["neg_log10_p"] or 0) >= bar for s, bar in bars.items() for row in s.clumped]
+    sentences = []
+    if not all(passed):
+        sentences.append(
+            f"Clumping used a laxer threshold than that for the whole scan, which {sum(passed):,} "
+            f"of the {counted(len(passed), 'locus', 'loci')} would pass."
+        )
+    if cut := [each.title for each, bar in bars.items() if (each.max_p or 1) < 10**-bar]:
+        sentences.append(
+            f"For {listing(cut)}, --max-p was below the threshold, so significant loci may be "
+            "missing."
+        )
+    if lost := [each.title for each in bars if each.has_unplaced_hit and not each.clumped]:
+        sentences.append(f"For {listing(lost)}, significant SNPs without a position are left out.")
     return sentences
 
 
@@ -131,7 +157,8 @@ def add_summary(
     joint, single = ([s for s in sections if s.is_joint == wanted] for wanted in (True, False))
     sentences = _findings(single, "The analysis of each trait" if joint else "The study")
     subject = f"The joint test “{joint[0].title}”" if len(joint) == 1 else "Joint testing"
-    if sentences := sentences + _findings(joint, subject.replace(" “joint test”", "")):
+    sentences += _findings(joint, subject.replace(" “joint test”", ""))
+    if sentences := sentences + _caveats(sections):
         page.paragraph(" ".join(sentences))
     for finding in marked(notes, FINDING_PREFIX):
         page.paragraph(finding)

@@ -8,7 +8,7 @@ import numpy as np
 from gwasbf.commands.report.cells import Row, add_table
 from gwasbf.commands.report.credible_sets import add_sets, place_sets
 from gwasbf.commands.report.effects import effect_scale, odds_ratio
-from gwasbf.commands.report.loci import MOST_LOCI, PEAK_BASES, peak_reach
+from gwasbf.commands.report.loci import MOST_LOCI
 from gwasbf.commands.report.row_notes import corrects_tails, explain_notes
 from gwasbf.commands.report.scans import Scan
 from gwasbf.commands.report.sections import TraitSection
@@ -50,7 +50,7 @@ def _add_facts(page: Page, section: TraitSection, scan: Scan, has_h2: bool) -> N
     facts = {
         "Model": section.model_title,
         "--transform": section.transform,
-        "Samples": f"{section.samples:,}",
+        "Samples": f"{section.samples:,}" if section.samples else None,
         "Cases": None if section.cases is None else f"{section.cases:,}",
         "Sets tested" if section.by_set else "SNPs tested": f"{section.tests:,}",
         "Inflation λ": f"{ratio:.3f}" if ratio >= 0 else None,
@@ -89,7 +89,7 @@ def _add_plots(page: Page, section: TraitSection, plot: ScanPlot, brief: bool) -
         page.paragraph(" ".join(remarks), aside=True)
 
 
-def _how_found(section: TraitSection, reach: int) -> str:
+def _how_found(section: TraitSection) -> str:
     leads = section.leads
     if section.clumped:
         how = f"{len(leads):,} found by LD clumping."
@@ -98,7 +98,7 @@ def _how_found(section: TraitSection, reach: int) -> str:
         return how
     if section.scan is None:
         return "Each fine-mapped locus, by its likeliest SNP."
-    how = f"Each peak is the strongest within {reach / 1e6:g} Mb."
+    how = f"Each peak is the strongest within {section.reach / 1e6:g} Mb."
     how = "The markers have no positions." if section.unmapped else how
     passed = sum(peak["neg_log10_p"] >= section.threshold.neg_log10_p for peak in leads)
     count = f"Over {MOST_LOCI}" if passed > MOST_LOCI else f"{passed} of these {len(leads)}"
@@ -159,8 +159,7 @@ def _rows_shown(section: TraitSection) -> list[Row]:
 def _add_loci(page: Page, section: TraitSection, plot: ScanPlot | None, most_points: int) -> None:
     if not (rows := _rows_shown(section)):
         return
-    reach = peak_reach(section.points) if section.scan else PEAK_BASES
-    frames = [Frame.of(lead, section.mapped, reach) for lead in rows]
+    frames = [Frame.of(lead, section.mapped, section.reach) for lead in rows]
     zooms = zooms_of(frames, section.scan, section.trait, most_points)
     sets = place_sets(section.mapped, section.leads)
     lines = {"strength": plot.p_line, "log10_bf": plot.bf_line} if plot else {}
@@ -171,7 +170,7 @@ def _add_loci(page: Page, section: TraitSection, plot: ScanPlot | None, most_poi
     page.heading("Top loci")
     _add_verdict(page, section)
     cut = f" The first {MOST_LOCI} are shown." if len(rows) == MOST_LOCI else ""
-    page.paragraph(_how_found(section, reach) + cut, aside=True)
+    page.paragraph(_how_found(section) + cut, aside=True)
     _add_leads(page, section, rows, zooms)
     listed = add_sets(page, sets, section.leads) if section.mapped else []
     explain_notes(page, [*rows, *listed], corrects_tails(section.scan_record))

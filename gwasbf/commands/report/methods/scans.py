@@ -214,7 +214,9 @@ def _masks(record: RunRecord) -> list[str]:
         sentences.append(f"The masks of annotations were {'; '.join(masks)}.")
     if limits := given("maf_bins"):
         sentences.append(f"The limits on MAF were {', '.join(map(str, limits))}.")
-    if record.counts["rows_written"] > record.counts["sets"] * len(record.traits):
+    # The counts are of all the run's traits, of which the page or the file may have only some.
+    n_traits = (record.output or {}).get("of") or len(RunRecord.from_json(record.as_read).traits)
+    if record.counts["rows_written"] > record.counts["sets"] * n_traits:
         sentences.append("A set's masks were joined by the Cauchy combination (Liu and Xie 2020).")
     return sentences
 
