@@ -8,6 +8,7 @@ A command's class inherits the groups that it takes, so one object holds all its
 """
 
 import dataclasses
+import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self, TypeVar
@@ -132,6 +133,13 @@ class Options:
     def refuse_each(self, reasons: Mapping[str, str]) -> None:
         for name, reason in reasons.items():
             self.refuse([name], reason)
+
+    def require_distinct(self, *names: str) -> None:
+        """Stop if two of these options name one file."""
+        paths = self.given(*names).values()
+        if len(set(map(os.path.realpath, paths))) < len(paths):
+            *others, last = map(flag, names)
+            raise UsageError(f"{', '.join(others)} and {last} need different names")
 
     def as_recorded(self) -> dict[str, Any]:
         return {

@@ -1,8 +1,5 @@
 """The options of `gxe`."""
 
-import os
-
-from gwasbf.core.errors import UsageError
 from gwasbf.options.base import option, varied
 from gwasbf.options.command import OUTPUT, Command
 from gwasbf.options.kinds import PATH, TABLE, TableSource, repeated
@@ -40,6 +37,4 @@ class GxeOptions(Command, heading="Tables"):
     out: str | None = varied(Command.out, help="Write the table here: text, .gz or .parquet.")
 
     def check(self) -> None:
-        outputs = self.given("out", "effects", "plot").values()
-        if len(set(map(os.path.realpath, outputs))) < len(outputs):
-            raise UsageError("--out, --effects and --plot need different names")
+        self.require_distinct("out", "effects", "plot")

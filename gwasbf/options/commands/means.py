@@ -1,8 +1,5 @@
 """The options of `means`."""
 
-import os
-
-from gwasbf.core.errors import UsageError
 from gwasbf.options.base import option, varied
 from gwasbf.options.command import OUTPUT, Command
 from gwasbf.options.kinds import NAMES, PATH, SWITCH, TEXT, TableSource
@@ -58,6 +55,4 @@ class MeansOptions(Command, heading="Records"):
     def check(self) -> None:
         if self.environment is None:
             self.refuse(["by_environment", "contrasts"], "needs --environment")
-        outputs = self.given("out", "by_environment", "contrasts").values()
-        if len(set(map(os.path.realpath, outputs))) < len(outputs):
-            raise UsageError("--out, --by-environment and --contrasts need different names")
+        self.require_distinct("out", "by_environment", "contrasts")
