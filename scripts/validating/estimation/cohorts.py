@@ -5,23 +5,32 @@ import os
 import tarfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from bed_reader import open_bed
+from bed_reader import open_bed, to_bed
 
 import gwasbf
-from gwasbf.core.arrays import Floats
+from gwasbf.core.arrays import Floats, Ints
 from validating.checks import Trial, Unavailable
 
 GEMMA_EXAMPLES = Path("/usr/share/doc/gemma/example")
 BOLT_EXAMPLES = Path("/usr/share/doc/bolt-lmm/examples/examples.tar.xz")
+_BIM_PROPERTIES = {"chromosome": "chrom", "sid": "snp", "bp_position": "pos"}
+_BIM_PROPERTIES |= {"allele_1": "effect_allele", "allele_2": "other_allele"}
 
 
 @dataclass(frozen=True)
 class Cohort:
     bfile: str
+
+    @classmethod
+    def written(cls, prefix: Path, calls: Floats | Ints, **properties: Any) -> Self:
+        """From SNPs × samples. The properties are bed-reader's columns of the .bim and .fam."""
+        lists = {name: list(values) for name, values in properties.items()}
+        to_bed(f"{prefix}.bed", np.ascontiguousarray(calls).T, lists, num_threads=1)
+        return cls(str(prefix))
 
     @property
     def fam(self) -> pd.DataFrame:
@@ -44,6 +53,10 @@ class Cohort:
     def traits(self, values: Floats) -> pd.DataFrame:
         """Each row of `values` as a column: t0, t1, …"""
         return self.table({f"t{number}": each for number, each in enumerate(values)})
+
+
+def bim_properties(bim: pd.DataFrame) -> dict[str, pd.Series]:
+    return {name: bim[column] for name, column in _BIM_PROPERTIES.items()}
 
 
 def simulated(trial: Trial, name: str, **design: Any) -> Cohort:

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from bed_reader import to_bed
 
 import gwasbf
 from gwasbf.core.arrays import Floats
@@ -37,9 +36,8 @@ class Panel:
 
     @classmethod
     def of(cls, trial: Trial, name: str, calls: Floats) -> "Panel":
-        path, properties = trial.folder / f"panel{trial.seed()}", {"chromosome": ["1"] * len(calls)}
-        to_bed(f"{path}.bed", calls.T.copy(), properties=properties, num_threads=1)
-        cohort = Cohort(str(path))
+        prefix = trial.folder / f"panel{trial.seed()}"
+        cohort = Cohort.written(prefix, calls, chromosome=["1"] * len(calls))
         return cls(f"{calls.shape[1]:,} {name}", cohort, standardized(calls), cohort.table({}))
 
     def draw(

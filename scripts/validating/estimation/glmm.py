@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from bed_reader import to_bed
 from scipy import special
 
 import gwasbf
@@ -33,26 +32,25 @@ KINSHIP_SNPS = 4000  # for the iterative solver, whose time grows with them
 TRAITS_AT_ONCE = 25
 
 
-def _written(
+def _renamed(
     trial: Trial, name: str, calls: Floats, bim: pd.DataFrame, fam: pd.DataFrame
 ) -> Cohort:
-    properties = {"fid": fam[0], "iid": fam[1], "chromosome": bim.chrom, "bp_position": bim.pos}
-    properties["sid"] = pd.Series([f"v{number}" for number in range(len(bim))])
-    lists = {key: column.tolist() for key, column in properties.items()}
-    to_bed(trial.folder / f"{name}.bed", calls.T.copy(), lists, num_threads=1)
-    return Cohort(str(trial.folder / name))
+    """The SNPs are named anew, since some may share a row of `bim`."""
+    sites = {"chromosome": bim.chrom, "bp_position": bim.pos}
+    names = [f"v{number}" for number in range(len(bim))]
+    return Cohort.written(trial.folder / name, calls, fid=fam[0], iid=fam[1], sid=names, **sites)
 
 
 def _thinned(trial: Trial, cohort: Cohort) -> str:
     kept = slice(None, None, math.ceil(len(cohort.bim) / KINSHIP_SNPS))
-    return _written(trial, "thinned", cohort.calls()[kept], cohort.bim[kept], cohort.fam).bfile
+    return _renamed(trial, "thinned", cohort.calls()[kept], cohort.bim[kept], cohort.fam).bfile
 
 
 def _some_mice(trial: Trial) -> Cohort:
     mice = gemma_mice(trial)
     placed, calls = (mice.bim.pos > 0).to_numpy(), mice.calls()[:, :MICE]
     kept = placed & (np.nanstd(calls, axis=1) > 0)
-    return _written(trial, "some", calls[kept], mice.bim[kept], mice.fam[:MICE])
+    return _renamed(trial, "some", calls[kept], mice.bim[kept], mice.fam[:MICE])
 
 
 def _with_rare_alleles(trial: Trial, mice: Cohort, is_null: Bools) -> Cohort:
@@ -68,7 +66,7 @@ def _with_rare_alleles(trial: Trial, mice: Cohort, is_null: Bools) -> Cohort:
     places = np.concatenate([bim.index, first])
     order = np.argsort(places, kind="stable")
     both = np.vstack([calls, haplotypes], dtype=np.float32)[order]
-    return _written(trial, "rare", both, bim.loc[places[order]], mice.fam)
+    return _renamed(trial, "rare", both, bim.loc[places[order]], mice.fam)
 
 
 @dataclass(frozen=True)

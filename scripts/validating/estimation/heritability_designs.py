@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from bed_reader import to_bed
 from scipy import stats
 
 import gwasbf
@@ -18,11 +17,9 @@ LEAST_COVERAGE = 0.9
 POPULATION, SNPS, CASES = 70_000, 1000, 500
 
 
-def _written(path: Path, calls: Floats) -> Cohort:
-    """SNPs × samples, on two chromosomes."""
+def _on_two_chromosomes(path: Path, calls: Floats) -> Cohort:
     chromosomes = ["1" if 2 * snp < len(calls) else "2" for snp in range(len(calls))]
-    to_bed(f"{path}.bed", calls.T.copy(), properties={"chromosome": chromosomes}, num_threads=1)
-    return Cohort(str(path))
+    return Cohort.written(path, calls, chromosome=chromosomes)
 
 
 def _coverage(what: str, fits: pd.DataFrame, truth: float, scale: str = "") -> Finding:
@@ -47,7 +44,7 @@ def _with_copies(
         again = genetic[:, :copies] + trial.rng.normal(0, np.sqrt(0.8), again.shape)
     wrong = trial.rng.random((len(calls), copies)) < errors
     twice = np.hstack([calls, np.where(wrong, (calls[:, :copies] + 1) % 3, calls[:, :copies])])
-    cohort = _written(trial.folder / f"twice{trial.seed()}", twice)
+    cohort = _on_two_chromosomes(trial.folder / f"twice{trial.seed()}", twice)
     return {"bfile": cohort.bfile, "pheno": cohort.traits(np.hstack([traits, again])), "threads": 1}
 
 
@@ -83,7 +80,7 @@ def _case_control_fits(
         drawn = np.concatenate(
             [trial.rng.permutation(np.flatnonzero(s))[:CASES] for s in (ill, ~ill)]
         )
-        cohort = _written(trial.folder / "drawn", calls[:, drawn])
+        cohort = _on_two_chromosomes(trial.folder / "drawn", calls[:, drawn])
         tables = {"pheno": cohort.table({"ill": 1 * ill[drawn]})}
         tables |= {"covar": cohort.table({"age": age[drawn]})} if effect else {}
         fits.append(
@@ -103,7 +100,7 @@ def check_ascertainment(trial: Trial) -> Iterator[Finding]:
 
 def check_ascertained_relatives(trial: Trial) -> Iterator[Finding]:
     """The tenth of the mice with the highest liability, and as many of the rest."""
-    mice = _written(trial.folder / "some", gemma_mice(trial).calls()[::4])
+    mice = _on_two_chromosomes(trial.folder / "some", gemma_mice(trial).calls()[::4])
     snps, components = standardized(mice.calls()), gwasbf.pca(bfile=mice.bfile, threads=1)
     for h2, covar in ((0.2, None), (0.5, None), (0.5, components)):
         fits = []

@@ -10,12 +10,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from bed_reader import to_bed
 
 import gwasbf
 from gwasbf.core.arrays import Floats
 from validating.checks import Finding, Trial
-from validating.estimation.cohorts import Cohort, bolt_people, gemma_mice, standardized
+from validating.estimation.cohorts import (
+    Cohort,
+    bim_properties,
+    bolt_people,
+    gemma_mice,
+    standardized,
+)
 from validating.rules import Z, count_range
 
 SAMPLES, PANEL, PIECE = 6000, 500, 2e6
@@ -41,14 +46,11 @@ class Mosaics:
             moved = rng.choice(n, rng.binomial(n, chance), replace=False)
             donor[moved] = rng.integers(pool, size=len(moved)) + moved % populations * pool
             calls[snp] = self.donors[snp, donor]
-        columns = {"chromosome": "chrom", "sid": "snp", "bp_position": "pos"}
-        columns |= {"allele_1": "effect_allele", "allele_2": "other_allele"}
-        properties = {key: bim[column].to_numpy() for key, column in columns.items()}
-        to_bed(self.trial.folder / f"{name}.bed", calls.T, properties=properties, num_threads=1)
+        cohort = Cohort.written(self.trial.folder / name, calls, **bim_properties(bim))
         snps = calls.astype(np.float32)
         snps -= snps.mean(axis=1, keepdims=True)
         snps /= np.sqrt(np.einsum("ij,ij->i", snps, snps) / n)[:, None]
-        return Cohort(str(self.trial.folder / name)), snps
+        return cohort, snps
 
 
 def _traits(trial: Trial, snps: Floats, count: int, causal: float = 1, major: float = 0) -> Floats:

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from bed_reader import to_bed
 from scipy import special, stats
 
 import gwasbf
@@ -48,9 +47,8 @@ class People:
         labels = ["1"] * len(snp) if copies == 1 else [f"locus{c}" for c in chrom]
         sites = {"chromosome": labels, "bp_position": 1000 * (snp + 1), "sid": names}
         sites |= {"allele_1": ["A"] * len(snp), "allele_2": ["G"] * len(snp)}
-        values = np.tile(calls.astype(np.int8), (copies, 1)).T
-        to_bed(trial.folder / f"{name}.bed", values, sites, num_threads=1)
-        return cls(Cohort(str(trial.folder / name)), calls)
+        values = np.tile(calls.astype(np.int8), (copies, 1))
+        return cls(Cohort.written(trial.folder / name, values, **sites), calls)
 
     def scan(self, traits: Floats, **options: Any) -> pd.DataFrame:
         pheno = self.cohort.traits(traits)

@@ -20,7 +20,8 @@ MANY, TAILS = 30, ("p", "p_any", "p_het")
 Tables = Sequence[Path] | Sequence[pd.DataFrame]
 
 
-def _written(trial: Trial, name: str, size: int, snps: int, calls: Iterator[Ints]) -> Cohort:
+def _streamed(trial: Trial, name: str, size: int, snps: int, calls: Iterator[Ints]) -> Cohort:
+    """A SNP at a time, so that the calls are never all in memory."""
     prefix, ids = trial.folder / name, [f"s{i}" for i in range(size)]
     properties: dict[str, Any] = {"fid": ids, "iid": ids, "chromosome": ["1"] * snps}
     properties |= {"sid": [f"rs{j}" for j in range(snps)], "bp_position": range(1, snps + 1)}
@@ -39,7 +40,7 @@ def _drawn(trial: Trial, size: int, snps: int, mafs: tuple[float, float]) -> Coh
             copies = trial.rng.choice(2 * size, trial.rng.binomial(2 * size, maf), replace=False)
             yield np.bincount(copies % size, minlength=size).astype(np.int8)
 
-    return _written(trial, "drawn", size, snps, calls())
+    return _streamed(trial, "drawn", size, snps, calls())
 
 
 def _resampled_people(trial: Trial, size: int, times: int) -> Cohort:
@@ -48,7 +49,7 @@ def _resampled_people(trial: Trial, size: int, times: int) -> Cohort:
     calls = calls[np.abs(calls.mean(axis=1) - 1) < 1 - 2 * LEAST_MAF]
     draws = trial.rng.integers(calls.shape[1], size=(times, size))
     rows = (snp[people] for people in draws for snp in calls)
-    return _written(trial, "resampled", size, times * len(calls), rows)
+    return _streamed(trial, "resampled", size, times * len(calls), rows)
 
 
 def _scans(
@@ -127,7 +128,7 @@ def _scans_of_counts(trial: Trial, counts: Ints, size: int, cases: int) -> list[
             snp[:ill_twice], snp[cases : cases + well_twice] = 2, 2
             yield snp
 
-    cohort = _written(trial, "distinct", size, len(first), calls())
+    cohort = _streamed(trial, "distinct", size, len(first), calls())
     fits = gwasbf.assoc(bfile=cohort.bfile, pheno=cohort.table({"y": _cases(size, cases, 1)}))
     fits.attrs, numbers = {}, pd.Series(np.arange(1, counts.shape[1] + 1))
     places = {"pos": numbers, "snp": "rs" + numbers.astype(str)}

@@ -7,12 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from bed_reader import to_bed
 
 import gwasbf
 from gwasbf.core.arrays import Floats
 from validating.checks import Finding, Trial
-from validating.estimation.cohorts import Cohort, public_data, standardized
+from validating.estimation.cohorts import Cohort, bim_properties, public_data, standardized
 from validating.rules import count_range
 
 LEVELS, MOST_EXCESS = (0.05, 1e-3, 1e-4), (1.2, 1.5, 2)
@@ -60,7 +59,8 @@ class _Field:
         maize = Cohort(str(public_data("maize") / "maize"))
         self.trial, self.rng, calls = trial, trial.rng, maize.calls(slice(None, None, EVERY))
         self.bim = maize.bim[::EVERY].reset_index(drop=True)
-        self.cohort = _written(trial, maize.fam[1].tolist(), self.bim, calls)
+        ids, sites = maize.fam[1], bim_properties(self.bim)
+        self.cohort = Cohort.written(trial.folder / "lines", calls, fid=ids, iid=ids, **sites)
         self.snps, self.is_odd = standardized(calls), self.bim["chrom"].astype(int) % 2 == 1
         self.common = np.flatnonzero((np.abs(calls.mean(axis=1) - 1) < 0.5) & self.is_odd)
 
@@ -103,22 +103,6 @@ class _Field:
         given = {"environment": "trial", "factors": "block", "threads": 1}
         gwasbf.run(bfile=self.cohort.bfile, pheno=pheno, out=out, **given)
         return out, {name: self.bim["snp"][gene] for name, gene in genes.items()}
-
-
-def _written(trial: Trial, ids: list[str], bim: pd.DataFrame, calls: Floats) -> Cohort:
-    properties = {"fid": ids, "iid": ids, "chromosome": bim["chrom"], "sid": bim["snp"]}
-    properties |= {
-        "bp_position": bim["pos"],
-        "allele_1": bim["effect_allele"],
-        "allele_2": bim["other_allele"],
-    }
-    to_bed(
-        trial.folder / "lines.bed",
-        np.ascontiguousarray(calls.T),
-        properties=properties,
-        num_threads=1,
-    )
-    return Cohort(str(trial.folder / "lines"))
 
 
 def _ratios(p: pd.Series) -> list[float]:
