@@ -1,15 +1,21 @@
 """Genotype counts and dosage moments within sets of samples."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from llvmlite import ir
 
 from gwasbf.core.arrays import Bools, Floats, Ints, Words
 from gwasbf.core.genotypes import NO_CALL, NO_COPY, ONE_COPY, TWO_COPIES, Block, coding_values
-from gwasbf.kernels.compiling import helper, kernel, vector_helper
-from gwasbf.kernels.intrinsics import count_ones
+from gwasbf.kernels import intrinsics as llvm
+from gwasbf.kernels.compiling import cgutils, helper, kernel
+from gwasbf.kernels.intrinsics import INDEX, LANES, count_ones, inlined
 from gwasbf.kernels.listed import ListedBlock, count_listed
 from gwasbf.kernels.packed import hard_calls, sample_masks
+
+# Where the mean makes up more of the squares than this, they are summed again about the mean.
+_CANCELLING = 0.99
 
 
 @helper
@@ -34,27 +40,61 @@ def _count_codes(words: Words, masks: Words, sizes: Ints, counts: Ints) -> None:
             counts[TWO_COPIES, snp, group] = sizes[group] - low - high + both
 
 
-@vector_helper
-def _sum_known(row: Floats, members: Bools, centre: float) -> tuple[float, float, float]:
+@inlined()
+def _add_moments(builder: Any, row: Any, members: Any, steps: Any, centre: Any, sums: Any) -> None:
+    """Add to LANES counts, sums and squares about `centre`, over the members that have a value."""
+    doubles = ir.VectorType(ir.DoubleType(), LANES)
+    places = [INDEX(moment * LANES) for moment in range(3)]
+    total, squares = (
+        cgutils.alloca_once_value(builder, llvm.load_vector(builder, sums, at)) for at in places[1:]
+    )
+    counts = ir.VectorType(ir.IntType(32), LANES)
+    called, centres = cgutils.alloca_once_value(builder, counts(None)), llvm.as_vector(builder, centre)
+    with cgutils.for_range(builder, steps) as loop:
+        at = builder.mul(loop.index, INDEX(LANES))
+        values = llvm.load_vector(builder, row, at)
+        flags = builder.load(llvm.vector_at(builder, members, at, LANES), align=1)
+        known = builder.and_(
+            builder.fcmp_ordered("==", values, values),
+            builder.icmp_signed(">", builder.zext(flags, counts), counts(None)),
+        )
+        builder.store(builder.sub(builder.load(called), builder.sext(known, counts)), called)
+        filled = builder.fpext(builder.select(known, values, centres), doubles)
+        shifted = builder.fsub(filled, builder.fpext(centres, doubles))
+        builder.store(builder.fadd(builder.load(total), shifted), total)
+        llvm.add_product(builder, squares, shifted, shifted)
+    found = builder.sitofp(builder.load(called), doubles), *map(builder.load, (total, squares))
+    for at, vector in zip(places, found, strict=True):
+        llvm.store_vector(builder, sums, at, vector)
+
+
+@helper
+def _moments(row: Floats, members: Bools, centre: Any, lanes: Floats) -> tuple[float, float, float]:
+    lanes[:] = 0.0
+    _add_moments(row, members, len(row) // LANES, centre, lanes)
     called = total = squares = 0.0
-    for i in range(len(row)):
-        known = members[i] & (row[i] == row[i])
-        value = np.float64(row[i]) - centre if known else 0.0
-        called += 1.0 if known else 0.0
-        total += value
-        squares += value * value
+    for i in range(len(row) - len(row) % LANES, len(row)):
+        if members[i] and row[i] == row[i]:
+            shifted = np.float64(row[i]) - centre
+            called, total, squares = called + 1, total + shifted, squares + shifted**2
+    for lane in range(LANES):
+        called += lanes[lane]
+        total += lanes[LANES + lane]
+        squares += lanes[2 * LANES + lane]
     return called, total, squares
 
 
 @kernel
-def _sum_dosages(dosages: Floats, members: Bools, sums: Floats) -> None:
+def _sum_dosages(dosages: Floats, members: Bools, lanes: Floats, sums: Floats) -> None:
     for snp in range(len(dosages)):
         for group in range(len(members)):
-            called, total, _ = _sum_known(dosages[snp], members[group], 0.0)
-            _, _, sum_squares = _sum_known(dosages[snp], members[group], total / max(called, 1.0))
-            sums[0, snp, group] = called
-            sums[1, snp, group] = total
-            sums[2, snp, group] = sum_squares
+            called, total, squares = _moments(dosages[snp], members[group], np.float32(0), lanes)
+            sums[0, snp, group], sums[1, snp, group] = called, total
+            called = max(called, 1.0)
+            if total**2 > _CANCELLING * called * squares:
+                mean = np.float32(total / called)
+                _, total, squares = _moments(dosages[snp], members[group], mean, lanes)
+            sums[2, snp, group] = (called * squares - total**2) / called
 
 
 @dataclass(frozen=True)
@@ -127,7 +167,7 @@ class SampleGroups:
     def tally(self, block: Block) -> Tally:
         if not block.is_packed:
             sums = np.empty((3, len(block), len(self.sizes)))
-            _sum_dosages(block.data, self.members, sums)
+            _sum_dosages(block.data, self.members, np.empty(3 * LANES), sums)
             return Tally(sums[0], sums[1], sums[2], None)
         codes = self.count_codes(block)
         totals, sum_squares = coded_moments(codes, coding_values("additive")[None])

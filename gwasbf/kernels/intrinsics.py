@@ -94,21 +94,28 @@ def emit_prefetch(builder: Any, start: Any, offset: Any) -> None:
     builder.call(function, [pointer, flag(0), flag(2), flag(1)])
 
 
+@inlined()
+def prefetch_lines(builder: Any, data: Any, first: Any, stop: Any) -> None:
+    """The same hint for these of an array of eight-byte items."""
+    with cgutils.for_range_slice(builder, first, stop, INDEX(CACHE_LINE // 8)) as (at, _):
+        emit_prefetch(builder, data, at)
+
+
 def item_bytes(data: Any) -> int:
     return 4 if data.type.pointee == ir.FloatType() else 8
 
 
-def _vector_at(builder: Any, data: Any, offset: Any, count: int) -> Any:
+def vector_at(builder: Any, data: Any, offset: Any, count: int) -> Any:
     pointer = ir.VectorType(data.type.pointee, count).as_pointer()
     return builder.bitcast(builder.gep(data, [offset]), pointer)
 
 
 def load_vector(builder: Any, data: Any, offset: Any, count: int = LANES) -> Any:
-    return builder.load(_vector_at(builder, data, offset, count), align=item_bytes(data))
+    return builder.load(vector_at(builder, data, offset, count), align=item_bytes(data))
 
 
 def store_vector(builder: Any, data: Any, offset: Any, vector: Any) -> None:
-    pointer = _vector_at(builder, data, offset, vector.type.count)
+    pointer = vector_at(builder, data, offset, vector.type.count)
     builder.store(vector, pointer, align=item_bytes(data))
 
 

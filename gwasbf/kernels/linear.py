@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gwasbf.core.arrays import Bools, Floats, Ints, Words
-from gwasbf.core.genotypes import Block, coding_values, empty_calls
+from gwasbf.core.genotypes import Block, coding_values
 from gwasbf.kernels import intrinsics as llvm
 from gwasbf.kernels.compiling import cgutils, helper, kernel
 from gwasbf.kernels.counts import SampleGroups, Tally, coded_moments
@@ -249,10 +249,7 @@ def call_words(block: Block, wanted: Bools) -> Words:
         return block.packed(wanted).view(np.uint64)
     if block.is_packed:
         return block.data.view(np.uint64)
-    calls = empty_calls(len(block), block.n_samples)
-    if wanted.any():
-        calls[wanted] = pack(block.data if wanted.all() else block.data[wanted], distance=np.inf)
-    return calls.view(np.uint64)
+    return pack(block.data, np.inf, wanted).view(np.uint64)
 
 
 class LinearKernel:

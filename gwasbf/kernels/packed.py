@@ -23,11 +23,11 @@ LOW_BITS = np.uint64(0x5555555555555555)
 
 
 @kernel
-def _pack(dosages: Floats, distance: float, calls: Bytes) -> None:
+def _pack(dosages: Floats, rows: Ints, distance: float, calls: Bytes) -> None:
     codes = np.full(4 * calls.shape[1], NO_CALL, np.uint8)
     fours = codes.view(np.uint32)
     reach = np.float32(distance)
-    for snp in range(len(dosages)):
+    for snp in rows:
         row, packed = dosages[snp], calls[snp]
         for i in range(len(row)):
             code = TWO_COPIES if abs(row[i] - np.float32(2)) <= reach else NO_CALL
@@ -38,10 +38,16 @@ def _pack(dosages: Floats, distance: float, calls: Bytes) -> None:
             packed[i] = (four | four >> 6 | four >> 12 | four >> 18) & 255
 
 
-def pack(dosages: Floats, distance: float = HARD_CALL_DISTANCE) -> Bytes:
-    """Hard calls: missing where a dosage is NaN, or over `distance` from a whole number."""
+def pack(
+    dosages: Floats, distance: float = HARD_CALL_DISTANCE, wanted: Bools | None = None
+) -> Bytes:
+    """Hard calls: missing where a dosage is NaN, or over `distance` from a whole number.
+
+    Only the `wanted` rows are set.
+    """
     calls = empty_calls(*dosages.shape)
-    _pack(np.ascontiguousarray(dosages, np.float32), float(distance), calls)
+    rows = np.arange(len(calls)) if wanted is None else np.flatnonzero(wanted)
+    _pack(np.ascontiguousarray(dosages, np.float32), rows, float(distance), calls)
     return calls
 
 
@@ -73,11 +79,6 @@ def block_of(dosages: Floats) -> Block:
 
 def hard_calls(block: Block) -> Block:
     return block if block.is_packed else Block(block.n_samples, pack(block.data))
-
-
-def byte_table(values: Floats) -> Floats:
-    """For each of the 256 bytes, the values of its four calls."""
-    return values[np.arange(256)[:, None] >> np.arange(0, 8, 2) & 3]
 
 
 @helper

@@ -14,14 +14,13 @@ from gwasbf.kernels import intrinsics as llvm
 from gwasbf.kernels.compiling import cgutils, helper, kernel
 from gwasbf.kernels.intrinsics import HAS_AVX512, INDEX, LANES, PANEL, SPAN, aligned_zeros, inlined
 from gwasbf.kernels.listed import LISTED_SHARE, ListedBlock, SparseCalls
-from gwasbf.kernels.packed import byte_table
 from gwasbf.kernels.sparse import sparse_calls
+from gwasbf.kernels.tabled_products import tabled_products
 
 # As many variants as leave all their sums in registers.
 STRIP = 10 if HAS_AVX512 else 6
 TILE = 2048  # samples: a panel's tile stays in the second-level cache
 _AHEAD = 24  # listed samples whose rows are fetched early
-_PACKED_ROW = TILE // 4
 _DOSAGE_ROW = TILE + LANES  # off a power of two, or the strip's rows would share cache sets
 
 
@@ -31,34 +30,30 @@ def empty_panels(n_samples: int, n_columns: int) -> Floats:
 
 
 @inlined()
-def _add_strip(builder: Any, strip: Any, table: Any, columns: Any, sums: Any, shape: Any) -> None:
-    """sums[variant] += genotype × columns[sample].
+def _add_strip(builder: Any, strip: Any, columns: Any, sums: Any, shape: Any, next_: Any) -> None:
+    """sums[variant] += dosage × columns[sample], for the STRIP variants in `strip`.
 
-    `strip` holds STRIP variants, as doubles or as bytes to look up in `table`. `shape` has the
-    number of groups of four samples, and of the columns that are used.
+    `shape` has the number of groups of four samples, and of the columns that are used. `next_`
+    is the next strip's dosages, which are fetched meanwhile, and the length of their rows.
     """
-
-    def four_genotypes(variant: int, step: Any) -> Any:
-        if strip.type == table.type:  # doubles
-            row = builder.gep(strip, [INDEX(variant * _DOSAGE_ROW)])
-            return builder.gep(row, [builder.mul(step, INDEX(4))])
-        row = builder.gep(strip, [INDEX(variant * _PACKED_ROW)])
-        byte = builder.zext(llvm.load_item(builder, row, step), INDEX)
-        return builder.gep(table, [builder.mul(byte, INDEX(4))])
 
     def add(variants: range, width: int) -> None:
         starts = [INDEX(variant * PANEL) for variant in variants]
         for load, step, totals in llvm.panel_sums(builder, sums, starts, steps, width):
-            rows = builder.gep(columns, [builder.mul(step, INDEX(4 * PANEL))])
-            genotypes = [four_genotypes(variant, step) for variant in variants]
+            first = builder.mul(step, INDEX(4))
+            rows = builder.gep(columns, [builder.mul(first, INDEX(PANEL))])
+            dosages = builder.gep(strip, [first])
+            for variant in variants:
+                at = builder.add(first, builder.mul(length, INDEX(variant)))
+                llvm.emit_prefetch(builder, next_, at)
             for sample in range(4):
                 vectors = load(builder.gep(rows, [INDEX(sample * PANEL)]))
-                for four, variables in zip(genotypes, totals, strict=True):
-                    genotype = llvm.load_item(builder, four, INDEX(sample))
+                for variant, variables in zip(variants, totals, strict=True):
+                    dosage = llvm.load_item(builder, dosages, INDEX(variant * _DOSAGE_ROW + sample))
                     for total, vector in zip(variables, vectors, strict=True):
-                        llvm.add_product(builder, total, genotype, vector)
+                        llvm.add_product(builder, total, dosage, vector)
 
-    steps, used = cgutils.unpack_tuple(builder, shape)
+    steps, used, length = cgutils.unpack_tuple(builder, shape)
     for width in llvm.each_width(builder, used):
         together = STRIP // 2 if SPAN < width < PANEL else STRIP  # as the registers allow
         for first in range(0, STRIP, together):
@@ -95,25 +90,18 @@ def _copy_known(source: np.ndarray, target: np.ndarray) -> None:
 
 
 @kernel
-def _multiply(
-    data: np.ndarray,
-    rows: Ints,
-    strip: np.ndarray,
-    table: Floats,
-    panels: Floats,
-    used: int,
-    sums: Floats,
+def _multiply_dosages(
+    dosages: Floats, strip: Floats, panels: Floats, used: int, sums: Floats
 ) -> None:
-    per_item = 4 if data.itemsize == 1 else 1
     for start in range(0, panels.shape[1], TILE):
         stop = min(start + TILE, panels.shape[1])
-        for panel in range(len(panels)):
-            tile, shape = panels[panel, start:], ((stop - start) // 4, used - panel * PANEL)
-            for first in range(0, len(rows), STRIP):
-                for v in range(min(STRIP, len(rows) - first)):
-                    row = data[rows[first + v]]
-                    _copy_known(row[start // per_item : stop // per_item], strip[v])
-                _add_strip(strip, table, tile, sums[panel, first:], shape)
+        for first in range(0, len(dosages), STRIP):
+            for v in range(min(STRIP, len(dosages) - first)):
+                _copy_known(dosages[first + v, start:stop], strip[v])
+            coming = dosages[min(first + STRIP, len(dosages) - 1), start:]
+            for panel in range(len(panels)):
+                shape = (stop - start) // 4, used - panel * PANEL, dosages.shape[1]
+                _add_strip(strip, panels[panel, start:], sums[panel, first:], shape, coming)
 
 
 @kernel
@@ -129,11 +117,12 @@ def _multiply_listed(calls: SparseCalls, values: Floats, panels: Floats, out: Fl
 
 
 def _dense_products(block: Block, rows: Ints, values: Floats, panels: Floats, used: int) -> Floats:
-    sums = np.zeros((len(panels), STRIP * -(-len(rows) // STRIP), PANEL))
-    width, kind = (_PACKED_ROW, np.uint8) if block.is_packed else (_DOSAGE_ROW, np.float64)
-    _multiply(
-        block.data, rows, np.zeros((STRIP, width), kind), byte_table(values), panels, used, sums
-    )
+    if block.is_packed and len(rows):
+        sums = tabled_products(block.data.view(np.uint64), rows, values, panels, used)
+    else:
+        sums = np.zeros((len(panels), STRIP * -(-len(rows) // STRIP), PANEL))
+        if len(rows):
+            _multiply_dosages(block.data, np.zeros((STRIP, _DOSAGE_ROW)), panels, used, sums)
     return sums[:, : len(rows)].transpose(1, 0, 2).reshape(len(rows), len(panels) * PANEL)
 
 
