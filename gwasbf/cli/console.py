@@ -16,6 +16,7 @@ from gwasbf.core.progress import Progress
 from gwasbf.parallel.machine import address_space, available_threads
 
 PLAIN_PROGRESS_SECONDS = 60
+_REUSED_BYTES = 30 * 2**20  # glibc follows sizes up to 32 MiB
 _THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS")
 
 
@@ -108,6 +109,14 @@ def _spare_numpy_tools() -> None:
             setattr(numpy, name.removeprefix("numpy."), module)
 
 
+def _keep_freed_memory() -> None:
+    """glibc hands each large array back to the system, and its pages must then be cleared again.
+
+    It stops doing so for arrays up to the size of one that it has seen freed.
+    """
+    bytes(_REUSED_BYTES)
+
+
 def run_on_console(command: str, options: dict[str, Any]) -> None:
     """Without --out, its table goes to standard output."""
     console, quiet = Console(), options.pop("quiet")
@@ -119,6 +128,7 @@ def run_on_console(command: str, options: dict[str, Any]) -> None:
     # Imports make many objects and no garbage: collecting during them is a tenth of a short run.
     gc.disable()
     if command in ("assoc", "report"):
+        _keep_freed_memory()
         _spare_pandas()
         _spare_numpy_tools()
     function_of(command)

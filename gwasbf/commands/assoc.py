@@ -26,12 +26,9 @@ from gwasbf.results.columns import ASSOC, ASSOC_OPTIONAL, schema_of
 from gwasbf.results.delivery import deliver
 from gwasbf.results.record import PartIdentity, RunRecord, Section, describe_input, read_record
 from gwasbf.results.writer import Destination, ResultWriter
-from gwasbf.scan.figure import ScanFigures, scan_plot
 from gwasbf.scan.identity import COVARIATE_NAMES, SHARD_BLOCKS, describe_part, settings
 from gwasbf.scan.output import write_scan
-from gwasbf.scan.permutations import null_maxima, threshold
 from gwasbf.scan.plan import Plan
-from gwasbf.scan.points import ScanPoints
 from gwasbf.scan.scheduling import scheduled
 from gwasbf.scan.summary import explain_inflation, log_findings
 from gwasbf.study.sex_chromosomes import log_sex_chromosomes
@@ -39,6 +36,8 @@ from gwasbf.study.study import Study
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from gwasbf.scan.points import ScanPoints
 
 
 def _interaction_covariate(study: Study, name: str | None) -> Floats | None:
@@ -141,7 +140,7 @@ def _findings(
     plan: Plan,
     options: AssocOptions,
     rows: ResultWriter,
-    points: ScanPoints | None,
+    points: "ScanPoints | None",
     machine: Machine,
 ) -> RunRecord:
     """Write the rows, and log what they show."""
@@ -157,6 +156,8 @@ def _findings(
     if not (shard or options.region) and np.ptp(cohort.genome.chromosome[cohort.chosen]):
         explain_inflation(traits)
     if options.permutations:
+        from gwasbf.scan.permutations import null_maxima, threshold
+
         for name, maxima in null_maxima(plan, options.permutations, machine).items():
             traits[name] |= {} if shard else threshold(name, maxima)
             traits[name]["null_maxima"] = maxima.tolist()  # for `merge`
@@ -194,8 +195,12 @@ def _scan(analysis: Analysis, options: AssocOptions, machine: Machine) -> "pd.Da
             "none. For `loci`, `posterior` or `report`, give --out with a file's name."
         )
     with deliver(options, study.inputs, names, Resumption(identity, options.resume)) as delivery:
-        figures = None if options.plot is None else ScanFigures(options.plot, names, delivery)
-        points = ScanPoints(names) if figures else None
+        figures = points = None
+        if options.plot is not None:
+            from gwasbf.scan.figure import ScanFigures, scan_plot
+            from gwasbf.scan.points import ScanPoints
+
+            figures, points = ScanFigures(options.plot, names, delivery), ScanPoints(names)
         resumed = delivery.rows.resumed
         if resumed and analysis.spec.saddlepoint and not resumed.values.get("corrected"):
             analysis = _as_it_began(analysis, recorded)

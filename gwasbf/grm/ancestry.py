@@ -21,7 +21,7 @@ FEWEST_SNPS, ONE_LOCUS = 1000, 20_000_000  # with fewer SNPs or bases, the axes 
 COMMON = 0.05
 SAVED_AXES = "ancestry"  # their name in a saved null
 _PROBED_CALLS, _FEWEST_PROBES = 400_000, 50
-_UNPACKED = 2**22  # genotypes at once
+_UNPACKED, _CACHED = 2**22, 2**19  # genotypes at once
 
 
 def _spaced(variants: Ints, count: int) -> Ints:
@@ -103,14 +103,14 @@ def follows_ancestry(genotypes: Genotypes, variants: Ints, values: Floats) -> Bo
     count = int(np.clip(_PROBED_CALLS // len(values), _FEWEST_PROBES, FEWEST_SNPS))
     probes = variants[:count] if genotypes.sequential else _spaced(variants, count)
 
+    step = max(_CACHED // genotypes.widest, 2)
+
     def sums(_: Ints, block: Block) -> tuple[Floats, float]:
         x = centre_calls(dense(block))
         return ((x @ values) ** 2).sum(axis=0), float(np.vdot(x, x))
 
     with threadpool_limits(1):
-        products, squares = map(
-            sum, zip(*genotypes.map(sums, probes, _step(genotypes), 1), strict=True)
-        )
+        products, squares = map(sum, zip(*genotypes.map(sums, probes, step, 1), strict=True))
     return np.asarray(products > (1 + 4 * np.sqrt(2 / count)) * squares * (values**2).mean(axis=0))
 
 

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
 
 from gwasbf.core.arrays import Bools, Floats, Ints
 from gwasbf.core.errors import GwasbfError
@@ -18,6 +17,7 @@ from gwasbf.grm.standardized import FEATURE_BYTES, StandardizedSnps
 from gwasbf.parallel.machine import Machine
 from gwasbf.parallel.ordered import Cluster, ordered_map
 from gwasbf.stats.gram import add_gram, mirror_lower, product_type
+from gwasbf.stats.late_linalg import lapack
 from gwasbf.stats.reduction import Reduced, normalize_kernel, reduce_features, reduce_kernel
 from gwasbf.study.trait_groups import TraitGroup
 

@@ -3,7 +3,6 @@
 import os
 
 import numpy as np
-from scipy.linalg import lapack
 
 from gwasbf.core.arrays import Floats, Ints
 from gwasbf.core.errors import GwasbfError, UsageError
@@ -27,6 +26,7 @@ from gwasbf.options.kinds import TableSource
 from gwasbf.options.study import StudyOptions
 from gwasbf.parallel.machine import Machine
 from gwasbf.results.record import RunRecord, read_record
+from gwasbf.stats.late_linalg import lapack
 from gwasbf.stats.reduction import ROUNDING, eigendecompose, normalize_kernel
 from gwasbf.study.genotypes import Genotypes, Roster
 from gwasbf.study.study import Study

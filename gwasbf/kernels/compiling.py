@@ -4,12 +4,12 @@ So no module may import numba as it loads. A helper waits as a `Deferred` until 
 """
 
 import functools
-import importlib
 import os
 import threading
 from collections.abc import Callable, Hashable
 from typing import Any, ParamSpec, TypeVar
 
+from gwasbf.core.late import LateModule
 from gwasbf.kernels.code_cache import cache_path, host_features, read_code, store_code
 from gwasbf.kernels.machine_code import LoadedKernel, MachineCode, flattened, is_tested_here
 from gwasbf.kernels.plain_numba import dispatcher
@@ -22,17 +22,7 @@ _compile_lock = threading.Lock()
 _OPTIONS = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
-class _LateModule:
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):  # as when a tool looks through a module's values
-            raise AttributeError(name)
-        return getattr(importlib.import_module(self._name), name)
-
-
-numba, cgutils, extending = map(_LateModule, ("numba", "numba.core.cgutils", "numba.extending"))
+numba, cgutils, extending = map(LateModule, ("numba", "numba.core.cgutils", "numba.extending"))
 
 
 class Deferred:

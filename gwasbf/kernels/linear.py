@@ -6,7 +6,7 @@ refits every covariate exactly, without another pass over the samples.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from gwasbf.kernels.compiling import cgutils, helper, kernel
 from gwasbf.kernels.counts import SampleGroups, Tally, coded_moments
 from gwasbf.kernels.intrinsics import INDEX, PANEL, inlined, lowest_one
 from gwasbf.kernels.least_squares import Regression, Sums, sums_of_variant
-from gwasbf.kernels.listed import ListedBlock
+from gwasbf.kernels.listed import ListedBlock, SparseCalls, spread_list
 from gwasbf.kernels.packed import LOW_BITS, dense, pack
 from gwasbf.kernels.products import empty_panels, products
 
@@ -29,6 +29,33 @@ _OUTER_ROWS = 4  # of the Gram matrix, summed at once
 
 Genotype = tuple[Floats, Floats, Floats]  # its products with the panels, means, and missing calls
 Projected = tuple[Floats, Floats, Floats, Ints]  # `Sums.sxx`, `sxy`, `rss0` and `rank`
+
+
+class CallRows(NamedTuple):
+    """Hard calls that are missing where a block's are. A list is packed when it is asked for."""
+
+    words: Words
+    listed: SparseCalls
+    places: Ints  # each variant's row of `words`, or the complement of its number among the listed
+
+    @classmethod
+    def of(cls, block: Block, wanted: Bools) -> "CallRows":
+        """Only the wanted rows need be right."""
+        listed, places = SparseCalls.none(), np.arange(len(block))
+        if isinstance(block, ListedBlock):
+            places[block.rest_rows] = np.arange(len(block.rest))
+            listed, block = block.listed, block.rest
+            places[listed.rows] = ~np.arange(len(listed.rows))
+        calls = block.data if block.is_packed else pack(block.data, np.inf, wanted)
+        return cls(calls.view(np.uint64), listed, places)
+
+
+@helper
+def words_of(calls: CallRows, snp: int, spare: Words) -> Words:
+    if calls.places[snp] >= 0:
+        return calls.words[calls.places[snp]]
+    spread_list(calls.listed, ~calls.places[snp], spare.view(np.uint8))
+    return spare
 
 
 @inlined()
@@ -214,22 +241,23 @@ def remove_covariates(
 
 @kernel
 def _project(
-    words: Words, masks: Words, layout: tuple[Floats, Ints, Bools], x: Genotype, out: Projected
+    calls: CallRows, masks: Words, layout: tuple[Floats, Ints, Bools], x: Genotype, out: Projected
 ) -> None:
     (panels, bounds, indicator), (crossed, mean, n_absent), rank = layout, x, out[3]
-    swapped = np.empty(words.shape[1], np.uint64)
+    spare = np.empty(calls.words.shape[1], np.uint64)
     most = 0
     for group in range(len(bounds)):  # `max` of an array takes numba most of a second to compile
         most = max(most, bounds[group, 1])
-    holders, absent, gram, rows, lower, solved = workspace(words, panels, len(crossed), most)
-    for snp in range(len(words)):
+    holders, absent, gram, rows, lower, solved = workspace(calls.words, panels, len(crossed), most)
+    for snp in range(len(calls.places)):
         for group in range(len(masks)):
             first, k, stop = bounds[group, 0], bounds[group, 1], bounds[group, 2]
             complete = n_absent[snp, group] == 0
             if not complete:
                 mostly = 2 * n_absent[snp, group] > bounds[group, 4]  # so list the others
-                calls = _swap_missing(words[snp], swapped) if mostly else words[snp]
-                found = find_absent(calls, masks[group], holders, absent)
+                words = words_of(calls, snp, spare)
+                words = _swap_missing(words, spare) if mostly else words
+                found = find_absent(words, masks[group], holders, absent)
                 absent_gram(panels, absent[:found], (first, k, stop), rows, gram)
                 if mostly:
                     _complement(gram, (first, k, stop), out[2][snp, bounds[group, 3] :])
@@ -241,15 +269,6 @@ def _project(
                     for column in range(first + 1, stop):
                         crossed[t, snp, column] += shift * gram[0, column]
             remove_covariates(snp, group, bounds, complete, crossed, (gram, lower, solved), out)
-
-
-def call_words(block: Block, wanted: Bools) -> Words:
-    """Packed calls that are missing where the block's are. Only the wanted rows need be set."""
-    if isinstance(block, ListedBlock):
-        return block.packed(wanted).view(np.uint64)
-    if block.is_packed:
-        return block.data.view(np.uint64)
-    return pack(block.data, np.inf, wanted).view(np.uint64)
 
 
 class LinearKernel:
@@ -298,8 +317,8 @@ class LinearKernel:
 
     def _project(self, block: Block, values: Floats, x: Genotype, out: Projected) -> None:
         """Adjust the sums in `out` for the covariates, in place."""
-        words = call_words(block, x[2].sum(axis=1) > 0)
-        _project(words, self.groups.masks, (self.panels, self.bounds, self.indicator), x, out)
+        calls = CallRows.of(block, x[2].sum(axis=1) > 0)
+        _project(calls, self.groups.masks, (self.panels, self.bounds, self.indicator), x, out)
 
     def _refit_cancelled(self, sums: Sums, block: Block, codings: Sequence[str]) -> None:
         cancelled = (sums.rank < 0) | ~(sums.unexplained() > CANCELLED)

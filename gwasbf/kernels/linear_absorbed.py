@@ -17,7 +17,7 @@ from gwasbf.kernels.compiling import helper, kernel
 from gwasbf.kernels.counts import SampleGroups
 from gwasbf.kernels.intrinsics import PANEL, lowest_one
 from gwasbf.kernels.least_squares import Regression
-from gwasbf.kernels.linear import Genotype, LinearKernel, Projected
+from gwasbf.kernels.linear import CallRows, Genotype, LinearKernel, Projected
 from gwasbf.kernels.sparse import unusual_bits
 
 
@@ -78,17 +78,19 @@ def _add_filled(layout: _Layout, absent: Ints, sums: Floats, left: Floats, cross
 
 @kernel
 def _project(
-    words: Words, dosages: Floats, values: Floats, layout: _Layout, x: Genotype, out: Projected
+    calls: CallRows, dosages: Floats, values: Floats, layout: _Layout, x: Genotype, out: Projected
 ) -> None:
     panels, bounds, indicator, mask, levels, sizes = layout
     crossed, mean, _ = x
     sxx, _, _, rank = out
     terms, k, stop = len(crossed), bounds[0, 1], bounds[0, 2]
-    holders, absent, gram, rows, lower, solved = linear.workspace(words, panels, terms, k)
+    holders, absent, gram, rows, lower, solved = linear.workspace(calls.words, panels, terms, k)
     in_order, lost = np.arange(panels.shape[1]), np.empty(panels.shape)
     sums, gone = np.empty((terms, len(sizes) + 1)), np.zeros((len(sizes), len(panels), PANEL))
-    for snp in range(len(words)):
-        found, left = linear.find_absent(words[snp], mask, holders, absent), sizes.copy()
+    spare = np.empty(calls.words.shape[1], np.uint64)
+    for snp in range(len(calls.places)):
+        words = linear.words_of(calls, snp, spare)
+        found, left = linear.find_absent(words, mask, holders, absent), sizes.copy()
         if found:
             _take_out(layout, absent[:found], left, gone, lost)
             linear.absent_gram(lost, in_order[:found], (0, k, stop), rows, gram)
@@ -100,7 +102,7 @@ def _project(
             if len(dosages):
                 _sum_dosages(dosages[snp], levels, sums[t])
             else:
-                _sum_calls(words[snp], mask, values[t], levels, sums[t])
+                _sum_calls(words, mask, values[t], levels, sums[t])
             _add_filled(layout, absent[:found], sums[t], left, crossed[t, snp])
             for level in range(len(left)):
                 sums[t, level] -= left[level] * mean[t, snp, 0]
@@ -130,6 +132,6 @@ class AbsorbedKernel(LinearKernel):
         self._layout = _Layout(*columns, groups.masks[0], levels, sizes)
 
     def _project(self, block: Block, values: Floats, x: Genotype, out: Projected) -> None:
-        words = linear.call_words(block, np.ones(len(block), np.bool_))
+        calls = CallRows.of(block, np.ones(len(block), np.bool_))
         dosages = np.empty((0, 0), np.float32) if block.is_packed else block.data
-        _project(words, dosages, np.nan_to_num(values), self._layout, x, out)
+        _project(calls, dosages, np.nan_to_num(values), self._layout, x, out)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gwasbf.core.arrays import Bools, Bytes, Ints
 from gwasbf.core.genotypes import Block, empty_calls
-from gwasbf.kernels.compiling import kernel
+from gwasbf.kernels.compiling import helper, kernel
 
 FEWEST_SAMPLES = 2048  # a pass over fewer costs no more than a list
 LISTED_SHARE = 1 / 32  # in a product, a listed sample costs as much as some twenty in a row
@@ -27,6 +27,11 @@ class SparseCalls(NamedTuple):
     starts: Ints  # of each variant's run in the next two, and the end of the last
     samples: Ints  # ascending within a run
     codes: Bytes
+
+    @classmethod
+    def none(cls) -> "SparseCalls":
+        empty = np.zeros(0, np.int64)
+        return cls(empty, empty, np.zeros(1, np.int64), empty, empty.astype(np.uint8))
 
     @property
     def owners(self) -> Ints:
@@ -49,15 +54,19 @@ class SparseCalls(NamedTuple):
         )
 
 
+@helper
+def spread_list(calls: SparseCalls, snp: int, row: Bytes) -> None:
+    """Pack the variant with this number among the listed."""
+    _, usual, starts, samples, codes = calls
+    row[:] = 0x55 * usual[snp]
+    for at in range(starts[snp], starts[snp + 1]):
+        row[samples[at] >> 2] ^= (usual[snp] ^ codes[at]) << 2 * (samples[at] & 3)
+
+
 @kernel
-def _spread(calls: SparseCalls, wanted: Bools, out: Bytes) -> None:
-    rows, usual, starts, samples, codes = calls
-    for snp in range(len(rows)):
-        if wanted[rows[snp]]:
-            row = out[rows[snp]]
-            row[:] = 0x55 * usual[snp]
-            for at in range(starts[snp], starts[snp + 1]):
-                row[samples[at] >> 2] ^= (usual[snp] ^ codes[at]) << 2 * (samples[at] & 3)
+def _spread(calls: SparseCalls, out: Bytes) -> None:
+    for snp, row in enumerate(calls.rows):
+        spread_list(calls, snp, out[row])
 
 
 @kernel
@@ -100,16 +109,12 @@ class ListedBlock(Block):
     def __len__(self) -> int:
         return len(self.listed.rows) + len(self.rest)
 
-    def packed(self, wanted: Bools) -> Bytes:
-        """As `data`, with only the wanted rows set."""
-        calls, of_rest = empty_calls(len(self), self.n_samples), wanted[self.rest_rows]
-        calls[self.rest_rows[of_rest]] = self.rest.data[of_rest]
-        _spread(self.listed, wanted, calls)
-        return calls
-
     @cached_property
     def data(self) -> Bytes:
-        return self.packed(np.ones(len(self), np.bool_))
+        calls = empty_calls(len(self), self.n_samples)
+        calls[self.rest_rows] = self.rest.data
+        _spread(self.listed, calls)
+        return calls
 
     def take(self, rows: np.ndarray | slice) -> Block:
         rows = np.arange(len(self))[rows]

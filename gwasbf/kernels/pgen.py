@@ -30,6 +30,7 @@ _COPIES = tuple(coding_values("additive").astype(np.float32))
 _MOSTLY_REFERENCE, _ALL_REFERENCE, _MOSTLY_ALT = 4, 5, 6
 _MOSTLY_HOMOZYGOUS = (_MOSTLY_REFERENCE, _MOSTLY_ALT)
 _GROUP = 64  # listed samples that share one full sample number
+_CROWDED = 48  # samples for each that is listed: with fewer, nearly every step takes one byte
 _ONE_COPY, _NO_DOSAGE = 16384, 65535
 _LANES = [1 << lane for lane in range(8)]
 _BITS = np.arange(256)[:, None] >> np.arange(8) & 1
@@ -75,6 +76,7 @@ def _sample_list(
     at = codes + has_codes * ((count + 3) // 4)
     if count > n or at > end:
         return BROKEN, 0, 0
+    is_crowded = _CROWDED * count > n
     for group in range(groups):
         sample: Any = 0
         for byte in range(width):
@@ -83,7 +85,11 @@ def _sample_list(
         for i in range(group * _GROUP + 1, min(group * _GROUP + _GROUP, count)):
             if at >= end:
                 return BROKEN, 0, 0
-            # Steps of one byte and of two are mixed at random, so they share a branch.
+            if is_crowded and data[np.uint64(at)] < 128:
+                sample, at = sample + np.int64(data[np.uint64(at)]), at + 1
+                samples[np.uint64(i)] = sample
+                continue
+            # Elsewhere steps of one byte and of two are mixed at random, so they share a branch.
             low, high = np.int64(data[np.uint64(at)]), np.int64(data[np.uint64(at + 1)])
             step: Any = low & 127 | (high & -(low >> 7)) << 7
             if step < 1 << 14:

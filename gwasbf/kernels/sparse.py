@@ -68,8 +68,7 @@ def sparse_calls(block: Block, share: float) -> SparseCalls:
     """
     most = longest_list(block.n_samples, share)
     if not block.is_packed or most < 0:
-        none = np.zeros(0, np.int64)
-        return SparseCalls(none, none, np.zeros(1, np.int64), none, none.astype(np.uint8))
+        return SparseCalls.none()
     words, mask = block.data.view(np.uint64), _everyone(block.n_samples)
     usual, counts = np.empty((2, len(block)), np.int64)
     _find_usual(words, mask, most, usual, counts)

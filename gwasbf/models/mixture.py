@@ -5,7 +5,7 @@ mixture prior of BOLT-LMM (Loh et al. 2015). docs/methods/mixed-model.md has the
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -190,10 +190,8 @@ def require_known_chromosomes(analysis: Analysis) -> None:
         )
 
 
-def with_offsets(analysis: Analysis, machine: Machine) -> Analysis:
-    """Under --mixture, fitted here or read from the saved null."""
-    if not analysis.mixture:
-        return analysis
+def mixture_offsets(analysis: Analysis, machine: Machine) -> Offsets:
+    """Fitted here, or read from the saved null."""
     if isinstance(analysis.grm, SavedNull):
         offsets = Offsets.saved(analysis.grm, analysis.study)
     else:
@@ -201,4 +199,4 @@ def with_offsets(analysis: Analysis, machine: Machine) -> Analysis:
         segments = fitter.segments.tolist()
         offsets = Offsets(fitter.fits, segments, fitter.arrays, analysis.study, fitter.rows)
     _log_fits(offsets)
-    return replace(analysis, offsets=offsets)
+    return offsets

@@ -11,7 +11,6 @@ from gwasbf.grm.solver import choose_solver, largest_exact
 from gwasbf.grm.source import GrmSource, load_grm
 from gwasbf.io.atomic import Outputs
 from gwasbf.models.mixed import MixedNull
-from gwasbf.models.mixture import require_known_chromosomes, with_offsets
 from gwasbf.models.null import Analysis, NullModel, Stratum
 from gwasbf.models.saved_null import SAVE_AGAIN, SavedNull, write_null
 from gwasbf.options.grm import EXACT, GrmOptions, Solving
@@ -81,6 +80,8 @@ def analysis_of(study: Study, options: ModelOptions, machine: Machine) -> Analys
         study, groups, models, grm=grm, seed=options.seed, solves_snps=solves_snps, mixture=mixture
     )
     if mixture:
+        from gwasbf.models.mixture import require_known_chromosomes
+
         require_known_chromosomes(analysis)
     return analysis
 
@@ -111,6 +112,14 @@ def with_solver(
     side = int(analysed_samples(analysis.groups).sum())
     largest = largest_exact(solved_snps, analysis.study.cohort.counts.get("kinship_snps", 0))
     return replace(analysis, solver=choose_solver(options, side, needed, machine, largest))
+
+
+def with_offsets(analysis: Analysis, machine: Machine) -> Analysis:
+    if not analysis.mixture:
+        return analysis
+    from gwasbf.models.mixture import mixture_offsets
+
+    return replace(analysis, offsets=mixture_offsets(analysis, machine))
 
 
 def fit_nulls(analysis: Analysis, machine: Machine) -> list[NullModel]:

@@ -178,7 +178,8 @@ def scan(
     """
     study = plan.study
     genotypes, n_traits = study.cohort.genotypes, len(study.traits)
-    size = min(genotypes.block_size(machine), max(most_rows // n_traits // 10, 1) * 10)
+    size = genotypes.block_size(machine, as_lists=all(null.keeps_lists for null in plan.nulls))
+    size = min(size, max(most_rows // n_traits // 10, 1) * 10)
     progress = Progress(label, sum(len(run) for _, run in plan.runs))
 
     def run(after: Callable[[Tested], Any]) -> Iterator[Any]:

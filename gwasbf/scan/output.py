@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,11 +12,13 @@ from gwasbf.parallel.machine import Machine
 from gwasbf.results.writer import ResultWriter
 from gwasbf.scan.loop import MOST_ROWS, scan
 from gwasbf.scan.plan import Plan
-from gwasbf.scan.points import BatchPoints, ScanPoints, points_of
 from gwasbf.scan.summary import Digest, Summary, digest_block
 from gwasbf.scan.tested import Tested
 from gwasbf.stats.estimates import note_text
 from gwasbf.study.study import Study
+
+if TYPE_CHECKING:
+    from gwasbf.scan.points import ScanPoints
 
 # Longer blocks: under --max-p most rows need few columns, and `{trait}` cuts a block for each file.
 MOST_SCREENED, MOST_DEALT = 2**20, 2**17
@@ -52,19 +54,21 @@ def write_scan(
     plan: Plan,
     schema: pa.Schema,
     rows: ResultWriter,
-    points: ScanPoints | None,
+    points: "ScanPoints | None",
     max_p: float | None,
     machine: Machine,
 ) -> Summary:
     """`points` gathers what a figure needs on the way."""
-    study, destination, plotting = plan.study, rows.destination, points is not None
+    study, destination = plan.study, rows.destination
     summary = Summary(study, plan.analysis.spec.saddlepoint, whole=max_p is None)
     least, names = None if max_p is None else -math.log10(max_p), pa.array(study.trait_names)
     end = len(study.cohort.genotypes.variants)
 
-    def finish(tested: Tested) -> tuple[list[Any], Digest, BatchPoints | None, int]:
+    points_of = None if points is None else points.of_batch
+
+    def finish(tested: Tested) -> tuple[list[Any], Digest, Any, int]:
         table = rows_of(tested, study, names, schema)
-        drawn = points_of(table) if plotting else None
+        drawn = points_of(table) if points_of else None
         return destination.encode(table), digest_block(tested), drawn, tested.stop
 
     if rows.resumed:

@@ -14,10 +14,9 @@ from gwasbf.core.chromosomes import Inheritance
 from gwasbf.core.shards import Shard
 from gwasbf.models.ancestry import with_ancestry
 from gwasbf.models.fits import NullFit
-from gwasbf.models.mixture import with_offsets
 from gwasbf.models.null import Analysis, NullModel, Stratum
 from gwasbf.models.offsets import variance_left
-from gwasbf.models.setup import fit_nulls
+from gwasbf.models.setup import fit_nulls, with_offsets
 from gwasbf.parallel.machine import Machine
 from gwasbf.results.record import Section
 from gwasbf.stats.estimates import Note

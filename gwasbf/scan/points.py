@@ -188,6 +188,8 @@ class TraitPoints:
 
 
 class ScanPoints:
+    of_batch = staticmethod(points_of)  # which a worker can call without the points so far
+
     def __init__(self, traits: Iterable[str] = ()) -> None:
         self.labels: list[str] = []  # of each chromosome, as first spelled
         self.traits = {trait: TraitPoints() for trait in traits}

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 import numpy as np
-from scipy.linalg import blas
 
 from gwasbf.core.arrays import Floats
+from gwasbf.stats.late_linalg import blas
 
 # Above this many multiplications, products are made in single precision and summed in double.
 # That halves the time, and moves an entry of K by about 1e-7.

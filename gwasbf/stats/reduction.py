@@ -7,12 +7,11 @@ tridiagonal, which gives the same likelihood.
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg
-from scipy.linalg import lapack
 
 from gwasbf.core.arrays import Floats
 from gwasbf.core.errors import GwasbfError
 from gwasbf.core.log import log
+from gwasbf.stats.late_linalg import lapack, linalg
 from gwasbf.stats.tridiagonal import tridiagonalize
 
 # For a GRM with mean diagonal 1. Single precision or text can push an eigenvalue down to ROUNDING.

@@ -6,10 +6,10 @@ large matrix is first made banded by matrix products, and the band then fits in 
 """
 
 import numpy as np
-from scipy.linalg import blas, lapack
 
 from gwasbf.core.arrays import Floats
 from gwasbf.kernels.band_tridiagonal import BAND, chase_bulges, empty_band
+from gwasbf.stats.late_linalg import blas, lapack
 
 BANDED_FROM = 2500  # rows
 ROWS_A_COLUMN = 16  # with fewer, rotating the columns along the band cancels the gain

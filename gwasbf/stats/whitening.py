@@ -5,10 +5,9 @@ import threading
 from typing import Any, Protocol
 
 import numpy as np
-from scipy import linalg
-from scipy.linalg import lapack
 
 from gwasbf.core.arrays import Floats
+from gwasbf.stats.late_linalg import lapack, linalg
 from gwasbf.stats.reduction import eigendecompose
 
 _STEP = 256

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy import linalg
 
 from gwasbf.core.arrays import Floats, Ints
 from gwasbf.core.errors import GwasbfError
+from gwasbf.stats.late_linalg import linalg
 
 Times = Callable[[Floats], Floats]
 
