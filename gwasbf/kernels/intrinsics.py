@@ -24,6 +24,7 @@ SPAN = PANEL if HAS_AVX512 else LANES
 # The layouts for a panel whose last columns are unused: their numbers of columns.
 WIDTHS = (LANES, PANEL) if HAS_AVX512 else (LANES, 12, PANEL)
 INDEX = ir.IntType(64)
+_AHEAD = 24  # listed samples whose rows are fetched early
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: type = np.float64) -> Floats:
@@ -94,15 +95,21 @@ def emit_prefetch(builder: Any, start: Any, offset: Any) -> None:
     builder.call(function, [pointer, flag(0), flag(2), flag(1)])
 
 
-@inlined()
-def prefetch_lines(builder: Any, data: Any, first: Any, stop: Any) -> None:
-    """The same hint for these of an array of eight-byte items."""
-    with cgutils.for_range_slice(builder, first, stop, INDEX(CACHE_LINE // 8)) as (at, _):
-        emit_prefetch(builder, data, at)
+def listed_row(builder: Any, panel: Any, samples: Any, at: Any, last: Any) -> Any:
+    """The address of the row of samples[at]. A later one's, up to the `last`, is fetched early."""
+
+    def row_of(place: Any) -> Any:
+        return builder.gep(panel, [builder.mul(load_item(builder, samples, place), INDEX(PANEL))])
+
+    ahead = builder.add(at, INDEX(_AHEAD))
+    coming = row_of(builder.select(builder.icmp_signed("<", ahead, last), ahead, last))
+    for line in range(0, PANEL, LANES):
+        emit_prefetch(builder, coming, INDEX(line))
+    return row_of(at)
 
 
 def item_bytes(data: Any) -> int:
-    return 4 if data.type.pointee == ir.FloatType() else 8
+    return 4 if data.type.pointee in (ir.FloatType(), ir.IntType(32)) else 8
 
 
 def vector_at(builder: Any, data: Any, offset: Any, count: int) -> Any:
@@ -154,9 +161,9 @@ def add_product(builder: Any, total: Any, factor: Any, vector: Any) -> None:
     builder.store(call_llvm("fmuladd", builder, factors, vector, builder.load(total)), total)
 
 
-def each_width(builder: Any, used: Any) -> Iterator[int]:
-    """A branch for each of WIDTHS. The narrowest that holds the `used` columns is taken."""
-    for narrower, width in zip((0, *WIDTHS), (*WIDTHS[:-1], 2**62), strict=False):
+def each_width(builder: Any, used: Any, widths: tuple[int, ...] = WIDTHS) -> Iterator[int]:
+    """A branch for each width. The narrowest that holds the `used` columns is taken."""
+    for narrower, width in zip((0, *widths), (*widths[:-1], 2**62), strict=False):
         above = builder.icmp_signed(">", used, INDEX(narrower))
         with builder.if_then(builder.and_(above, builder.icmp_signed("<=", used, INDEX(width)))):
             yield min(width, PANEL)

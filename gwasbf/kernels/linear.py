@@ -15,7 +15,7 @@ from gwasbf.core.genotypes import Block, coding_values
 from gwasbf.kernels import intrinsics as llvm
 from gwasbf.kernels.compiling import cgutils, helper, kernel
 from gwasbf.kernels.counts import SampleGroups, Tally, coded_moments
-from gwasbf.kernels.intrinsics import INDEX, PANEL, inlined, lowest_one
+from gwasbf.kernels.intrinsics import INDEX, LANES, PANEL, WIDTHS, inlined, lowest_one
 from gwasbf.kernels.least_squares import Regression, Sums, sums_of_variant
 from gwasbf.kernels.listed import ListedBlock, SparseCalls, spread_list
 from gwasbf.kernels.packed import LOW_BITS, dense, pack
@@ -59,17 +59,17 @@ def words_of(calls: CallRows, snp: int, spare: Words) -> Words:
 
 
 @inlined()
-def _copy_panel_row(builder: Any, target: Any, to: Any, source: Any, at: Any) -> None:
-    llvm.store_vector(builder, target, to, llvm.load_vector(builder, source, at, PANEL))
+def _gather(builder: Any, panel: Any, samples: Any, shape: Any, rows: Any, squares: Any) -> None:
+    """Copy some samples' rows of a panel, and add up their squares.
 
-
-@inlined()
-def _add_squares(builder: Any, gram: Any, to: Any, rows: Any, shape: Any, at: Any) -> None:
-    """gram[to:] += the squares of the panel from column `at`, summed over `rows` of this shape."""
-    count, stride = cgutils.unpack_tuple(builder, shape)
-    for load, step, totals in llvm.panel_sums(builder, gram, [to], count, PANEL, PANEL):
-        vectors = load(builder.gep(rows, [builder.add(builder.mul(step, stride), at)]))
-        for total, vector in zip(totals[0], vectors, strict=True):
+    `shape`: how many, the last there is to fetch ahead, and the length of `rows`.
+    """
+    count, last, stride = cgutils.unpack_tuple(builder, shape)
+    for load, step, (totals,) in llvm.panel_sums(builder, squares, [INDEX(0)], count, PANEL, PANEL):
+        vectors = load(llvm.listed_row(builder, panel, samples, step, last))
+        target = builder.gep(rows, [builder.mul(step, stride)])
+        for part, (total, vector) in enumerate(zip(totals, vectors, strict=True)):
+            llvm.store_vector(builder, target, INDEX(part * LANES), vector)
             llvm.add_product(builder, total, vector, vector)
 
 
@@ -77,13 +77,13 @@ def _add_squares(builder: Any, gram: Any, to: Any, rows: Any, shape: Any, at: An
 def _add_outer(
     builder: Any, gram: Any, to: Any, width: Any, rows: Any, shape: Any, at: Any, by: Any
 ) -> None:
-    """Likewise the panel's products with _OUTER_ROWS columns from `by`, each to a row of `gram`.
+    """Add to rows of `gram` the products of _OUTER_ROWS columns from `by` with a panel from `at`.
 
-    The shape ends with the number of the panel's columns that are used.
+    `shape`: the number of `rows`, their length, and how many of the panel's columns are used.
     """
     count, stride, used = cgutils.unpack_tuple(builder, shape)
     starts = [builder.add(to, builder.mul(width, INDEX(a))) for a in range(_OUTER_ROWS)]
-    for columns in llvm.each_width(builder, used):
+    for columns in llvm.each_width(builder, used, (4, *WIDTHS)):
         for load, step, totals in llvm.panel_sums(builder, gram, starts, count, columns):
             row = builder.gep(rows, [builder.mul(step, stride)])
             vectors = load(builder.gep(row, [at]))
@@ -101,10 +101,10 @@ def find_absent(words: Words, mask: Words, holders: Ints, absent: Ints) -> int:
         holders[np.uint64(n_holders)] = i
         n_holders += words[i] & ~(words[i] >> np.uint64(1)) & mask[i] != 0
     for holder in range(n_holders):
-        word = holders[holder]
+        word = np.uint64(holders[holder])
         bits = words[word] & ~(words[word] >> np.uint64(1)) & mask[word]
         while bits:
-            absent[found] = 32 * word + (lowest_one(bits) >> 1)
+            absent[np.uint64(found)] = 32 * np.int64(word) + (lowest_one(bits) >> 1)
             found += 1
             bits &= bits - np.uint64(1)
     return found
@@ -114,30 +114,25 @@ def find_absent(words: Words, mask: Words, holders: Ints, absent: Ints) -> int:
 def absent_gram(
     panels: Floats, absent: Ints, span: tuple[int, int, int], rows: Floats, gram: Floats
 ) -> None:
-    """Rows below k: each basis column's products with all columns. The last: their squares.
+    """Rows below k: each basis column's products with the columns from it on. The last: squares.
 
     The absent samples' rows are gathered side by side first, so that their cache misses overlap.
     """
     first, k, stop = span
     low, high = first // PANEL, (stop - 1) // PANEL + 1
-    width, stride, height = gram.shape[1], rows.shape[1], panels.shape[1]
+    width, stride = gram.shape[1], rows.shape[1]
     for a in range(len(gram)):
         for column in range(low * PANEL, high * PANEL):
             gram[a, column] = 0.0
     for start in range(0, len(absent), len(rows)):
         count = min(len(rows), len(absent) - start)
         for panel in range(low, high):
-            for row in range(count):
-                source = (panel * height + absent[start + row]) * PANEL
-                _copy_panel_row(rows, row * stride + panel * PANEL, panels, source)
-            if (panel + 1) * PANEL > first + k:
-                last_row = (len(gram) - 1) * width
-                _add_squares(gram, last_row + panel * PANEL, rows, (count, stride), panel * PANEL)
-        for panel in range(low, high):
-            shape = count, stride, stop - panel * PANEL
-            for a in range(0, k, _OUTER_ROWS):
-                to = a * width + panel * PANEL
-                _add_outer(gram, to, width, rows, shape, panel * PANEL, first + a)
+            shape, at = (count, len(absent) - 1 - start, stride), panel * PANEL
+            _gather(panels[panel], absent[start:], shape, rows[0, at:], gram[-1, at:])
+        for a in range(0, k, _OUTER_ROWS):
+            for at in range(first + a, stop, PANEL):
+                shape = count, stride, stop - at
+                _add_outer(gram, a * width + at, width, rows, shape, at, first + a)
 
 
 @helper
@@ -169,7 +164,7 @@ def factor(gram: Floats, first: int, k: int, indicator: Bools, lower: Floats) ->
     for a in range(k):
         pivot = 1.0 - gram[a, first + a]
         for b in range(a):
-            value = -gram[a, first + b]
+            value = -gram[b, first + a]
             for c in range(b):
                 value -= lower[a, c] * lower[b, c]
             lower[a, b] = value * lower[b, b]
@@ -195,7 +190,7 @@ def _substitute(lower: Floats, k: int, vector: Floats) -> None:
 @helper
 def workspace(words: Words, panels: Floats, terms: int, most: int) -> tuple[Any, ...]:
     holders, absent = np.empty(words.shape[1], np.int64), np.empty(panels.shape[1], np.int64)
-    gram = np.zeros((most + _OUTER_ROWS, len(panels) * PANEL))
+    gram = np.zeros((most + _OUTER_ROWS, (len(panels) + 1) * PANEL))
     rows = np.zeros((_GATHERED, (len(panels) + 1) * PANEL))
     return holders, absent, gram, rows, np.zeros((most, most)), np.zeros((terms + 1, most))
 

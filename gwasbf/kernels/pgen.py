@@ -1,4 +1,4 @@
-"""Biallelic .pgen records to packed calls or dosages, after the format's specification.
+"""Biallelic .pgen records to packed calls or lists, after the format's specification.
 
 pgenlib spreads every record over a byte for each sample. A rare variant's record lists only its
 carriers, and is decoded here at about that cost. Each helper returns where it stopped reading, or
@@ -8,15 +8,12 @@ BROKEN if the record is too short or names a sample that does not exist.
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
 
-from gwasbf.core.arrays import Bytes, Floats, Ints
-from gwasbf.core.genotypes import NO_CALL, NO_COPY, ONE_COPY, TWO_COPIES, coding_values
-from gwasbf.kernels import intrinsics as llvm
-from gwasbf.kernels.compiling import cgutils, helper, kernel
-from gwasbf.kernels.intrinsics import INDEX, count_ones, inlined
+from gwasbf.core.arrays import Bytes, Ints
+from gwasbf.core.genotypes import NO_CALL, NO_COPY, ONE_COPY, TWO_COPIES
+from gwasbf.kernels.compiling import helper, kernel
 from gwasbf.kernels.listed import SparseCalls
-from gwasbf.kernels.packed import LOW_BITS, unpack_row
+from gwasbf.kernels.packed import LOW_BITS
 
 # A record's type. Its low three bits say how the calls are stored.
 STORAGE, PLAIN, TWO_KINDS, LIKE_EARLIER, UNLIKE_EARLIER = 7, 0, 1, 2, 3
@@ -26,15 +23,10 @@ BROKEN = -1
 SPARE_BYTES = 16  # after the last record, which may be read but are not used
 
 _CODES = NO_COPY | ONE_COPY << 2 | TWO_COPIES << 4 | NO_CALL << 6  # ours, by the file's
-_COPIES = tuple(coding_values("additive").astype(np.float32))
 _MOSTLY_REFERENCE, _ALL_REFERENCE, _MOSTLY_ALT = 4, 5, 6
 _MOSTLY_HOMOZYGOUS = (_MOSTLY_REFERENCE, _MOSTLY_ALT)
 _GROUP = 64  # listed samples that share one full sample number
 _CROWDED = 48  # samples for each that is listed: with fewer, nearly every step takes one byte
-_ONE_COPY, _NO_DOSAGE = 16384, 65535
-_LANES = [1 << lane for lane in range(8)]
-_BITS = np.arange(256)[:, None] >> np.arange(8) & 1
-_BITS_BELOW = (_BITS.cumsum(axis=1) - _BITS).astype(np.int32)  # of each byte, those that are set
 
 
 class Records(NamedTuple):
@@ -63,7 +55,7 @@ def _varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
 
 
 @helper
-def _sample_list(
+def sample_list(
     data: Bytes, at: int, end: int, has_codes: bool, samples: Ints
 ) -> tuple[int, int, int]:
     """Fill `samples`, which has room for all. Also returns their number and their codes' place."""
@@ -107,7 +99,7 @@ def _sample_list(
 
 @helper
 def _patch(data: Bytes, at: int, end: int, samples: Ints, calls: Bytes) -> int:
-    at, count, codes = _sample_list(data, at, end, True, samples)
+    at, count, codes = sample_list(data, at, end, True, samples)
     for i in range(count):
         code = _code(data[np.uint64(codes + (i >> 2))] >> 2 * (i & 3))
         byte, shift = np.uint64(samples[i] >> 2), 2 * (samples[i] & 3)
@@ -202,7 +194,7 @@ def _decode_lists(records: Records, wanted: Ints, out: SparseCalls, stops: Ints)
         number, first = wanted[row], out.starts[snp]
         at, count, codes = records.bounds[number], 0, 0
         if records.types[number] & STORAGE != _ALL_REFERENCE:
-            at, count, codes = _sample_list(data, at, records.bounds[number + 1], True, listed)
+            at, count, codes = sample_list(data, at, records.bounds[number + 1], True, listed)
         out.usual[snp] = TWO_COPIES if records.types[number] & STORAGE == _MOSTLY_ALT else NO_COPY
         samples, ours, repeats = out.samples[first:], out.codes[first:], 0
         for i in range(count):
@@ -224,104 +216,3 @@ def decode_lists(records: Records, wanted: Ints, most: Ints, stops: Ints) -> Spa
     found = SparseCalls(rows, np.empty(len(rows), np.int64), starts, *lists)
     _decode_lists(records, wanted, found, stops)
     return found
-
-
-@helper
-def _after_phases(data: Bytes, at: int, end: int, dosages: Floats) -> int:
-    """A flag, then a bit for each heterozygote. If flagged, another for each that is set."""
-    heterozygotes = phased = 0
-    for i in range(len(dosages)):
-        heterozygotes += dosages[i] == 1
-    stop = at + 1 + heterozygotes // 8
-    if stop > end:
-        return BROKEN
-    for bit in range(1, 1 + heterozygotes * (data[at] & 1)):
-        phased += data[at + (bit >> 3)] >> (bit & 7) & 1
-    return stop + (phased + 7) // 8
-
-
-@inlined()
-def _spread(builder: Any, flags: Any, values: Any, below: Any, dosages: Any, count: Any) -> None:
-    """For `count` bytes of flags, put the next values over the dosages of those that are set."""
-    shorts, ints = (ir.VectorType(ir.IntType(bits), 8) for bits in (16, 32))
-    floats, used = ir.VectorType(ir.FloatType(), 8), cgutils.alloca_once_value(builder, INDEX(0))
-    with cgutils.for_range(builder, count) as loop:
-        byte, taken = llvm.load_item(builder, flags, loop.index), builder.load(used)
-        flag, at = builder.zext(byte, INDEX), builder.mul(loop.index, INDEX(8))
-        pointer = builder.bitcast(builder.gep(values, [taken]), shorts.as_pointer())
-        packed = builder.sitofp(builder.zext(builder.load(pointer, align=1), ints), floats)
-        packed = builder.fmul(packed, floats([1 / _ONE_COPY] * 8))
-        row = builder.bitcast(builder.gep(below, [builder.mul(flag, INDEX(8))]), ints.as_pointer())
-        spread = llvm.permuted(builder, packed, builder.load(row, align=4))
-        bits = builder.and_(llvm.as_vector(builder, builder.zext(byte, ints.element)), ints(_LANES))
-        is_set = builder.icmp_unsigned("!=", bits, ints(None))
-        calls = llvm.load_vector(builder, dosages, at)
-        llvm.store_vector(builder, dosages, at, builder.select(is_set, spread, calls))
-        builder.store(builder.add(taken, builder.mul(builder.ctpop(flag), INDEX(2))), used)
-
-
-@helper
-def _flagged(data: Bytes, at: int, end: int, dosages: Floats) -> int:
-    """A bit for each sample, then a dosage for each that is set."""
-    n, whole, count = len(dosages), len(dosages) // 8, 0
-    flags, at = data[at : at + (n + 7) // 8], at + (n + 7) // 8
-    if at > end:
-        return BROKEN
-    for i in range(whole):
-        count += count_ones(flags[i])
-    if at + 2 * count > end:
-        return BROKEN
-    _spread(flags, data[at:], _BITS_BELOW, dosages, whole)
-    at += 2 * count
-    for i in range(8 * whole, n):
-        if flags[whole] >> (i & 7) & 1:
-            dosages[i], at = (data[at] + 256 * data[at + 1]) / _ONE_COPY, at + 2
-    return at
-
-
-@helper
-def _stored_dosages(
-    data: Bytes, at: int, end: int, kind: int, samples: Ints, dosages: Floats
-) -> int:
-    if kind == FLAGGED_DOSAGES:
-        return _flagged(data, at, end, dosages)
-    count = len(dosages)
-    if kind == LISTED_DOSAGES:
-        at, count, _ = _sample_list(data, at, end, False, samples)
-    if at == BROKEN or at + 2 * count > end:
-        return BROKEN
-    values, unit = data[at : at + 2 * count], np.float32(1 / _ONE_COPY)
-    for i in range(count):
-        value: Any = np.int32(values[2 * i]) | np.int32(values[2 * i + 1]) << 8
-        if kind == LISTED_DOSAGES:
-            dosages[samples[i]] = np.float32(value) * unit
-        else:
-            dosages[i] = dosages[i] if value == _NO_DOSAGE else np.float32(value) * unit
-    return at + 2 * count
-
-
-@helper
-def _exceeds_two(dosages: Floats) -> bool:
-    count = np.int32(0)
-    for i in range(len(dosages)):
-        count = np.int32(count + (dosages[i] > np.float32(2)))
-    return bool(count)
-
-
-@kernel
-def decode_dosages(records: Records, wanted: Ints, calls: Bytes, out: Floats, stops: Ints) -> int:
-    """The stored dosages, and elsewhere the calls. Returns a row with a dosage above 2, or −1."""
-    samples, codes = np.empty(records.n_samples, np.int64), np.empty(4 * calls.shape[1], np.uint8)
-    for row, number in enumerate(wanted):
-        unpack_row(calls[row], _COPIES, codes, out[row])
-        kind, at, end = records.types[number], stops[row], records.bounds[number + 1]
-        if not kind & DOSAGES:
-            continue
-        if kind & PHASED and at != BROKEN:
-            at = _after_phases(records.data, at, end, out[row])
-        if at != BROKEN:
-            at = _stored_dosages(records.data, at, end, kind & DOSAGES, samples, out[row])
-        stops[row] = at
-        if at != BROKEN and at <= end and _exceeds_two(out[row]):
-            return row
-    return -1

@@ -19,8 +19,7 @@ from gwasbf.kernels.tabled_products import tabled_products
 
 # As many variants as leave all their sums in registers.
 STRIP = 10 if HAS_AVX512 else 6
-TILE = 2048  # samples: a panel's tile stays in the second-level cache
-_AHEAD = 24  # listed samples whose rows are fetched early
+TILE = 512  # samples: a strip of dosages stays in the first-level cache
 _DOSAGE_ROW = TILE + LANES  # off a power of two, or the strip's rows would share cache sets
 
 
@@ -66,19 +65,10 @@ def _add_listed(
 ) -> None:
     """sums += excess[code] × columns[sample]. `shape`: the calls to add, and the last there is."""
     count, last = cgutils.unpack_tuple(builder, shape)
-
-    def row_of(at: Any) -> Any:
-        return builder.gep(
-            columns, [builder.mul(llvm.load_item(builder, samples, at), INDEX(PANEL))]
-        )
-
     for load, at, (totals,) in llvm.panel_sums(builder, sums, [INDEX(0)], count, PANEL, PANEL):
-        ahead = builder.add(at, INDEX(_AHEAD))
-        coming = row_of(builder.select(builder.icmp_signed("<", ahead, last), ahead, last))
-        for line in range(0, PANEL, LANES):
-            llvm.emit_prefetch(builder, coming, INDEX(line))
+        vectors = load(llvm.listed_row(builder, columns, samples, at, last))
         code = builder.zext(llvm.load_item(builder, codes, at), INDEX)
-        for total, vector in zip(totals, load(row_of(at)), strict=True):
+        for total, vector in zip(totals, vectors, strict=True):
             llvm.add_product(builder, total, llvm.load_item(builder, excess, code), vector)
 
 
@@ -86,7 +76,7 @@ def _add_listed(
 def _copy_known(source: np.ndarray, target: np.ndarray) -> None:
     for i in range(len(source)):
         value = source[i]
-        target[i] = value if value == value else 0
+        target[i] = value if value == value else np.float32(0)
 
 
 @kernel

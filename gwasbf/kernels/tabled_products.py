@@ -125,6 +125,16 @@ def _add_pairs(builder: Any, rows: _Rows, pairs: Any, byte: int, number: Any) ->
     return rows.plus(*map(rows.load, map(rows.at, tables, halves)))
 
 
+@inlined()
+def _fetch(builder: Any, words: Any, count: Any, column: Any, stride: Any) -> None:
+    """Copy the first words to a column, and hint at those that come next."""
+    for line in range(_WORDS, 2 * _WORDS, LANES):
+        llvm.emit_prefetch(builder, words, INDEX(line))
+    with cgutils.for_range(builder, count) as loop:
+        place = builder.gep(column, [builder.mul(loop.index, stride)])
+        builder.store(llvm.load_item(builder, words, loop.index), place)
+
+
 @helper
 def _number_pairs(words: Words, of_code: Words) -> None:
     """In place of two calls, the number of their pair. `of_code` has each level in every call."""
@@ -151,10 +161,7 @@ def _multiply(
     for first in range(0, words.shape[1], _WORDS):
         fetched = min(_WORDS, words.shape[1] - first)
         for variant in range(count):
-            row = words[rows[variant], first:]
-            for word in range(fetched):
-                held[np.uint64(word * count + variant)] = row[np.uint64(word)]
-            llvm.prefetch_lines(row, _WORDS, 2 * _WORDS)
+            _fetch(words[rows[variant], first:], fetched, held[variant:], count)
         _number_pairs(held, of_code)
         for panel in range(len(panels)):
             left = used - panel * PANEL

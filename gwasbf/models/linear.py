@@ -100,7 +100,7 @@ class LinearInteractionFit(DenseFit):
 
 
 class LinearNull(NullModel):
-    can_refit = keeps_lists = True
+    can_refit = tests_in_place = True
 
     def refitted(self, fit: NullFit, group: TraitGroup, stratum: Stratum) -> NullFit:
         return LinearFit([group], self.spec)

@@ -144,7 +144,7 @@ class NullModel:
 
     blas_threads: int | None = 1  # in `fits`: one gives the same bits under any --threads
     can_refit = False  # whether it writes `refitted`
-    keeps_lists = False  # whether its fits test a block of rare variants without packing them all
+    tests_in_place = False  # whether its fits neither unpack a block nor pack its lists
     block_variants: int | None = None  # the one block size to use, if a row's last bit needs that
 
     def __init__(self, analysis: Analysis, groups: list[TraitGroup], machine: Machine) -> None:

@@ -178,7 +178,7 @@ def scan(
     """
     study = plan.study
     genotypes, n_traits = study.cohort.genotypes, len(study.traits)
-    size = genotypes.block_size(machine, as_lists=all(null.keeps_lists for null in plan.nulls))
+    size = genotypes.block_size(machine, in_place=all(null.tests_in_place for null in plan.nulls))
     size = min(size, max(most_rows // n_traits // 10, 1) * 10)
     progress = Progress(label, sum(len(run) for _, run in plan.runs))
 

@@ -115,19 +115,19 @@ class Genotypes:
         file = int(self._source_of(variants[:1])[0])
         return self._choices[file](self.sources[file].read(variants - self._starts[file]))
 
-    def block_size(self, machine: Machine, as_floats: bool = False, as_lists: bool = False) -> int:
+    def block_size(self, machine: Machine, as_floats: bool = False, in_place: bool = False) -> int:
         """How many variants to read at once.
 
-        `as_floats`: the work unpacks them all. `as_lists`: it leaves rare variants as lists.
+        `as_floats`: the work unpacks them all. `in_place`: it takes them as they are read, with
+        rare variants as lists, and its tables serve a whole block.
         """
         per_sample = 4 if self.has_dosages or as_floats else 0.25
         # Lists are seldom packed, and the work on so few of them would be all Python's.
         listed = all(getattr(source, "mostly_listed", False) for source in self.sources)
-        listed &= per_sample < 1
-        longer = 4 if listed and as_lists else 1
-        most = BLOCK_BYTES * (4 if listed else 1) * longer
+        longer = 4 if listed and per_sample < 1 else 1
+        most = BLOCK_BYTES * longer * (max(longer, 2) if in_place else 1)
         size = int(machine.block_bytes(most) / (per_sample * self.widest))
-        return min(max(size - size % 10, size % 10, 1), MOST_VARIANTS * longer)
+        return min(max(size - size % 10, size % 10, 1), MOST_VARIANTS * (longer if in_place else 1))
 
     def blocks(self, variants: Ints, size: int) -> Iterator[Ints]:
         """Cut ascending variants into blocks that each lie in one file."""

@@ -30,9 +30,9 @@ from gwasbf.kernels.pgen import (
     PHASED_DOSAGES,
     Records,
     decode_calls,
-    decode_dosages,
     decode_lists,
 )
+from gwasbf.kernels.pgen_dosages import decode_dosages
 from gwasbf.options.genotypes import GenotypeFiles
 
 HEADER = struct.Struct("<2sBIIB")  # magic, storage mode, variants, samples, index layout
