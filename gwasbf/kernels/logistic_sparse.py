@@ -38,6 +38,7 @@ def _accumulate(
     for model, snp in enumerate(snps):
         for first in range(starts[snp], starts[snp + 1], WIDTH):
             left = starts[snp + 1] - first
+            tiles.narrow(tile, left)
             tiles.fill_row(tile, SIGN, address(signs, first), left)
             for column in range(k):
                 tiles.fill_row(

@@ -41,6 +41,7 @@ ROW = WIDTH + 8  # an odd number of cache lines, so that rows don't compete for 
 # As NumPy integers, since numba would compile a helper anew for each plain constant.
 _OFFSETS: Any = np.arange(8) * ROW
 SIGN, CALLED, WEIGHT, RESIDUAL, SPARE, NULL_WEIGHT, NULL_RESIDUAL, DESIGN = _OFFSETS
+_IN_USE = SIGN + WIDTH  # a spare cell, for the number of columns that the steps go through
 
 LN2 = math.log(2)
 EVEN_SERIES = tuple(1 / math.factorial(power) for power in range(10, -1, -2))
@@ -53,24 +54,37 @@ def padded(n_columns: int) -> int:
 
 def new_tile(n_columns: int) -> Floats:
     """Zeros, in rows that start on cache lines."""
-    return aligned_zeros((DESIGN + padded(n_columns) * ROW,))
+    tile = aligned_zeros((DESIGN + padded(n_columns) * ROW,))
+    tile[_IN_USE] = WIDTH
+    return tile
+
+
+@helper
+def narrow(tile: Address, n_samples: int) -> None:
+    """Spare the steps the zeros after so many samples. No sum changes."""
+    tile[_IN_USE] = min(-(-n_samples // (4 * LANES)) * 4 * LANES, WIDTH)
+
+
+@helper
+def _width(tile: Address) -> int:
+    return int(tile[_IN_USE])
 
 
 @helper
 def fill_row(tile: Address, row: int, source: Address, available: int) -> None:
     """Copy a tile's worth of values, with zeros after the last one."""
     if available >= WIDTH:
-        for i in range(0, WIDTH, LANES):
+        for i in range(0, _width(tile), LANES):
             store(tile, row + i, load(source, i))
     else:
-        for i in range(WIDTH):
+        for i in range(_width(tile)):
             tile[row + i] = source[i] if i < available else 0.0
 
 
 @helper
 def centre_term(tile: Address, row: int, centre: float) -> None:
     """A SNP's terms are missing together, so each one sets the same CALLED row."""
-    for i in range(0, WIDTH, LANES):
+    for i in range(0, _width(tile), LANES):
         value = load(tile, row + i)
         store(tile, row + i, if_known(value, minus(value, centre), 0.0))
         store(tile, CALLED + i, if_known(value, load(tile, SIGN + i), 0.0))
@@ -78,13 +92,13 @@ def centre_term(tile: Address, row: int, centre: float) -> None:
 
 @helper
 def copy_called(tile: Address, target: int, source: int) -> None:
-    for i in range(0, WIDTH, LANES):
+    for i in range(0, _width(tile), LANES):
         store(tile, target + i, times(load(tile, source + i), magnitude(load(tile, CALLED + i))))
 
 
 @helper
 def multiply(tile: Address, target: int, left: int, right: int) -> None:
-    for i in range(0, WIDTH, LANES):
+    for i in range(0, _width(tile), LANES):
         store(tile, target + i, times(load(tile, left + i), load(tile, right + i)))
 
 
@@ -120,7 +134,7 @@ def weigh(tile: Address, coefficients: Address, count: int, upcoming: Address) -
     The memory bus is idle here, so it fetches the `upcoming` values meanwhile.
     """
     total, product = broadcast(0.0), broadcast(1.0)
-    for first in range(0, WIDTH, 4 * LANES):
+    for first in range(0, _width(tile), 4 * LANES):
         i = first
         for log_odds in _combine(tile, first, coefficients, count):
             margin = times(log_odds, load(tile, CALLED + i))
@@ -130,10 +144,10 @@ def weigh(tile: Address, coefficients: Address, count: int, upcoming: Address) -
             store(tile, WEIGHT + i, minus(0.0, if_less(size, 700.0, size, 700.0)))
             i += LANES
     # Three short loops: the processor overlaps their iterations better than one long loop's.
-    for i in range(0, WIDTH, LANES):
+    for i in range(0, _width(tile), LANES):
         prefetch(upcoming, i)
         store(tile, WEIGHT + i, _exp(load(tile, WEIGHT + i)))
-    for i in range(0, WIDTH, LANES):
+    for i in range(0, _width(tile), LANES):
         sign = load(tile, CALLED + i)
         odds = times(load(tile, WEIGHT + i), magnitude(sign))
         product = fused(product, odds, product)
@@ -177,7 +191,7 @@ def add_products(tile: Address, row: int, sums: Address, wide: int) -> None:
     zero = broadcast(0.0)
     for j in range(0, wide, 4):
         even = odd = (zero, zero, zero, zero)
-        for i in range(0, WIDTH, 2 * LANES):
+        for i in range(0, _width(tile), 2 * LANES):
             offset = DESIGN + j * ROW + i
             even = _fuse_four(load(tile, row + i), _load_four(tile, offset), even)
             odd = _fuse_four(load(tile, row + i + LANES), _load_four(tile, offset + LANES), odd)
@@ -191,7 +205,7 @@ def add_gram(tile: Address, gram: Address, wide: int) -> None:
     for j in range(0, wide, 4):
         for m in range(0, j + 1, 4):
             a = b = c = d = (zero, zero, zero, zero)
-            for i in range(0, WIDTH, LANES):
+            for i in range(0, _width(tile), LANES):
                 weight = load(tile, WEIGHT + i)
                 left = _load_four(tile, DESIGN + j * ROW + i)
                 right = _load_four(tile, DESIGN + m * ROW + i)
@@ -208,7 +222,7 @@ def add_gram(tile: Address, gram: Address, wide: int) -> None:
 @helper
 def reweigh(tile: Address, whitener: Address, size: int, sandwich: bool) -> None:
     """Adjust WEIGHT and RESIDUAL by each sample's leverage, for HC3 or for Firth's penalty."""
-    for first in range(0, WIDTH, 4 * LANES):
+    for first in range(0, _width(tile), 4 * LANES):
         a = b = c = d = broadcast(0.0)
         for j in range(size):
             z = _combine(tile, first, shifted(whitener, j * size), j + 1)

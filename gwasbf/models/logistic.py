@@ -31,8 +31,8 @@ if TYPE_CHECKING:
     from gwasbf.stats.set_calls import SetCalls
 
 _SPARSE_SHARE = 1 / 8
-_LISTED_AT_ONCE = 2**17  # samples, each with a copy of its covariates
-_SPARSE_BLOCK = 500  # variants: the fits' Python steps cost the same for any number
+_LISTED_AT_ONCE = 2**18  # samples, each with a copy of its covariates
+_SPARSE_BLOCK = 1000  # variants: the fits' Python steps cost the same for any number
 
 
 def _rare_variants(block: Block) -> SparseCalls:

@@ -11,16 +11,13 @@ from gwasbf.core.arrays import Bools, Floats
 from gwasbf.kernels.logistic import Sums
 from gwasbf.kernels.logistic_sparse import rows_times
 from gwasbf.stats.logistic.covariates import CovariateFit, logistic
+from gwasbf.stats.logistic.newton import times
 
 MOST_COVARIATES = 32  # the series has about k⁴/4 terms
-_SAMPLES_AT_ONCE = 2048
+_SAMPLES_AT_ONCE = 512
 # With d the change in a sample's log odds and h its leverage, the terms left out follow Σwd⁴, its
 # weighted mean, and Σhd² over Σw. Within these limits, the results are right to 1e-6.
 _MOST_SUM, _MOST_MEAN, _MOST_LEVERED = 1e-4, 1e-7, 6e-7
-
-
-def _times(matrices: Floats, vectors: Floats) -> Floats:
-    return (matrices @ vectors[:, :, None])[:, :, 0]
 
 
 class _Series:
@@ -44,8 +41,9 @@ class _Series:
             basis, w = fit.basis[:, some], weights[some]
             pairs = basis[self._left] * basis[self._right]
             self._third += (basis * (w * (1 - 2 * risks[some]))) @ pairs.T
-            self._by_weight += (pairs * w) @ pairs.T
-            self._by_square += (pairs * w**2) @ pairs.T
+            for moments in (self._by_weight, self._by_square):
+                pairs *= np.sqrt(w)  # a matrix times its own transpose takes half the time
+                moments += pairs @ pairs.T
 
     def _contracted(self, pairs: Floats) -> tuple[Floats, Floats, Floats]:
         """The fourth moments under w, as triangles; and as matrices, under w² and under w″."""
@@ -58,7 +56,7 @@ class _Series:
         pairs = steps.take(self._left, axis=1) * steps.take(self._right, axis=1) * self._repeats
         by_weight, _, bend = self._contracted(pairs)
         slope = rows_times(steps, self._third).take(self._square, axis=1)
-        first, second, third = (_times(each, steps) for each in (self._second, slope, bend))
+        first, second, third = (times(each, steps) for each in (self._second, slope, bend))
         mean_gradient = self._score - first / 2 - second / 6 - third / 24
         value = self._value + (mean_gradient * steps).sum(axis=1)
         gradient = self._score - first - second / 2 - third / 6
@@ -67,7 +65,7 @@ class _Series:
         if covariance is not None:
             triangles = covariance[:, self._left, self._right] * self._repeats
             by_weight, by_square, bend = self._contracted(triangles)
-            gradient += (rows_times(triangles, self._third.T) + _times(bend, steps)) / 2
+            gradient += (rows_times(triangles, self._third.T) + times(bend, steps)) / 2
             information += by_square
             beyond |= (by_weight * pairs).sum(axis=1) > _MOST_LEVERED * self._weight
         return Sums(value, gradient, information), beyond

@@ -71,7 +71,8 @@ class Reach:
 
 
 def times(matrices: Floats, vectors: Floats) -> Floats:
-    return (matrices * vectors[:, None, :]).sum(axis=2)
+    """Each in one layout, so that it has the same bits among any others."""
+    return (np.ascontiguousarray(matrices) @ np.ascontiguousarray(vectors)[:, :, None])[:, :, 0]
 
 
 def half_log_det(whitener: Floats) -> Floats:
