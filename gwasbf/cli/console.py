@@ -17,6 +17,7 @@ from gwasbf.parallel.machine import address_space, available_threads
 
 PLAIN_PROGRESS_SECONDS = 60
 _REUSED_BYTES = 30 * 2**20  # glibc follows sizes up to 32 MiB
+_ARROW_POOL = "ARROW_DEFAULT_MEMORY_POOL"
 _THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS")
 
 
@@ -74,7 +75,7 @@ def _prepare_libraries(threads: str | None) -> None:
     # NumPy and SciPy each bring a BLAS, whose idle threads would spin on the other's cores.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     if address_space():  # Arrow's own allocator reserves 1 GiB of it
-        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+        os.environ.setdefault(_ARROW_POOL, "system")
 
 
 class _WithoutPandas:
@@ -112,8 +113,9 @@ def _spare_numpy_tools() -> None:
 def _keep_freed_memory() -> None:
     """glibc hands each large array back to the system, and its pages must then be cleared again.
 
-    It stops doing so for arrays up to the size of one that it has seen freed.
+    It stops doing so for arrays up to the size of one that it has seen freed. Arrow shares those.
     """
+    os.environ.setdefault(_ARROW_POOL, "system")
     bytes(_REUSED_BYTES)
 
 
@@ -127,8 +129,9 @@ def run_on_console(command: str, options: dict[str, Any]) -> None:
     out = options.pop("out") or "-"
     # Imports make many objects and no garbage: collecting during them is a tenth of a short run.
     gc.disable()
-    if command in ("assoc", "report"):
+    if command == "assoc":
         _keep_freed_memory()
+    if command in ("assoc", "report"):
         _spare_pandas()
         _spare_numpy_tools()
     function_of(command)

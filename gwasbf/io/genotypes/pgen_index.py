@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from gwasbf.core.arrays import Bytes, Ints
+from gwasbf.core.arrays import Bools, Bytes, Ints
 from gwasbf.kernels import pgen
 
 # By storage mode: each record's type, and its bytes of dosage for each sample.
@@ -56,23 +56,30 @@ class PgenIndex:
         return cls(offsets, types, n_samples)
 
     @cached_property
-    def _whole(self) -> Ints:
-        """The records that are not told as differences from an earlier one, and the first."""
+    def _is_told(self) -> Bools:
+        """As differences from an earlier record, which the first cannot be."""
         storage = self.types & pgen.STORAGE
         told = (storage == pgen.LIKE_EARLIER) | (storage == pgen.UNLIKE_EARLIER)
         told[0] = False
-        return np.flatnonzero(~told).astype(np.uint32)
+        return told
+
+    @cached_property
+    def _whole(self) -> Ints:
+        return np.flatnonzero(~self._is_told).astype(np.uint32)
 
     def _bases(self, sites: Ints) -> Ints:
-        places = np.searchsorted(self._whole, sites.astype(np.uint32), "right") - 1
-        return self._whole[places].astype(np.int64)
+        bases, told = sites.copy(), self._is_told[sites]
+        places = np.searchsorted(self._whole, sites[told].astype(np.uint32), "right") - 1
+        bases[told] = self._whole[places]
+        return bases
 
     def load(self, file: BinaryIO, sites: Ints) -> tuple[pgen.Records, Ints]:
         """The records that these sites need, and each site's number among them.
 
         EOFError if the file has shrunk.
         """
-        needed = np.union1d(sites, self._bases(sites))
+        needed = np.sort(np.append(sites, self._bases(sites)), kind="stable")
+        needed = needed[np.diff(needed, prepend=-1) > 0]  # as np.unique, which would hash them
         bounds = np.append(0, np.cumsum(self.offsets[needed + 1] - self.offsets[needed]))
         data = np.empty(bounds[-1] + pgen.SPARE_BYTES, np.uint8)
         runs = np.flatnonzero(np.diff(needed, prepend=-2) != 1)
