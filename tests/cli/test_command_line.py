@@ -53,6 +53,18 @@ def test_help_loads_no_numerical_library():
     assert not re.search(r"numpy|pandas|numba|pyarrow", done.stderr)
 
 
+def test_a_scan_loads_scipys_blas_but_not_its_linear_algebra():
+    """A BLAS that loaded later would keep all its threads, and they would change last bits."""
+    program = """
+import sys, threadpoolctl, gwasbf.commands.assoc, gwasbf.models.linear
+assert not {"scipy.linalg", "matplotlib", "yaml"} & set(sys.modules)
+before = len(threadpoolctl.threadpool_info())
+import scipy.linalg
+assert len(threadpoolctl.threadpool_info()) == before
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
 def test_standard_output_holds_the_table_and_nothing_else(study):
     done = run_cli("assoc", *study[1])
     frame = pd.read_csv(io.StringIO(done.stdout), sep="\t", dtype={"chrom": str, "note": str})

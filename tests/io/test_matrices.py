@@ -297,17 +297,26 @@ def test_gapits_two_files_agree(public_data):
     letters = {"hapmap": folder / "mdp_genotype_test.hmp.txt"}
     numbers = {"matrix": folder / "mdp_numeric.txt", "map": folder / "mdp_SNP_information.txt"}
     study = {"pheno": folder / "mdp_traits.txt", "model": "linear"}
-    # The correction for unequal variances takes ancestry from all SNPs, where the files differ.
-    study["no_saddlepoint"] = True
     with pytest.warns(GwasbfWarning) as caught:
         scans = [gwasbf.assoc(**each, **study) for each in (letters, numbers)]
+        plain = [gwasbf.assoc(**each, **study, no_saddlepoint=True) for each in (letters, numbers)]
     assert any("48 SNPs with calls of other letters" in str(each.message) for each in caught)
     firsts = ~scans[0].snp[::3].duplicated().to_numpy()
     x, y = matrix(open_one(**letters))[firsts], matrix(open_one(**numbers))
     same = (x == y).all(axis=1) | (x == 2 - y).all(axis=1)
     assert same.sum() > 90
-    p = [scan.p.to_numpy().reshape(-1, 3) for scan in scans]
-    assert_allclose(p[0][firsts][same], p[1][same], rtol=1e-9)
+
+    def agreeing(pair):
+        return [pair[0][firsts.repeat(3)][same.repeat(3)], pair[1][same.repeat(3)]]
+
+    assert_allclose(*(scan.p for scan in agreeing(plain)), rtol=1e-9)
+    # The correction for unequal variances takes ancestry from all SNPs, where the files differ.
+    scans = agreeing(scans)
+    kept = ~np.logical_or(
+        *(scan.note.str.contains("saddlepoint", na=False).values for scan in scans)
+    )
+    assert kept.mean() > 0.9
+    assert_allclose(*(scan.p[kept] for scan in scans), rtol=1e-9)
     with pytest.raises(GwasbfError, match="eigenvalue"):
         gwasbf.assoc(**numbers, **study | {"model": "lmm"}, kinship=folder / "KSN.txt")
 

@@ -7,8 +7,8 @@ from genotype_support import plink2
 
 from gwasbf import GwasbfError
 from gwasbf.io.genotypes.pgen import PgenSource
-from gwasbf.kernels import intrinsics, pgen
-from gwasbf.kernels.packed import dense
+from gwasbf.kernels import intrinsics, pgen, pgen_dosages
+from gwasbf.kernels.packed import dense, pack
 
 pgenlib = pytest.importorskip("pgenlib")
 
@@ -85,10 +85,23 @@ def test_flagged_dosages_on_a_processor_without_avx2(monkeypatch):
     values = rng.integers(0, 32769, flagged.sum(), np.uint16)
     record = np.packbits(flagged, bitorder="little").tobytes() + values.tobytes()
     data = np.frombuffer(record + bytes(pgen.SPARE_BYTES), np.uint8)
-    afresh = numba.njit(pgen._flagged.make().py_func)
-    assert afresh(data, 0, len(record), dosages) == len(record)
+    calls = rng.choice([0, 1, 2, np.nan], 203)
+    afresh, codes = numba.njit(pgen_dosages._flagged.make().py_func), np.empty(224, np.uint8)
+    found = afresh(data, 0, len(record), pack(calls[None])[0], codes, dosages)
+    assert found == (len(record), False)
     np.testing.assert_array_equal(dosages[flagged], values / 16384)
-    assert np.isnan(dosages[~flagged]).all()
+    np.testing.assert_array_equal(dosages[~flagged], calls[~flagged])
+
+
+@pytest.mark.parametrize("sample", [0, 99, 202])
+def test_a_flagged_dosage_above_two_is_found_wherever_it_is(sample):
+    values = np.where(np.arange(203) == sample, 32769, 32768).astype(np.uint16)
+    record = np.packbits(np.ones(203, bool), bitorder="little").tobytes() + values.tobytes()
+    data, first = np.frombuffer(record + bytes(pgen.SPARE_BYTES), np.uint8).copy(), np.array([0])
+    kinds = np.array([pgen.FLAGGED_DOSAGES], np.uint8)
+    records = pgen.Records(data, np.array([0, len(record)]), kinds, first, 203)
+    calls, out = pack(np.zeros((1, 203))), np.empty((1, 203), np.float32)
+    assert pgen_dosages.decode_dosages(records, first, calls, out, np.array([0])) == 0
 
 
 def test_a_record_with_a_wrong_byte_is_read_or_refused_by_name(tmp_path):

@@ -11,8 +11,9 @@ from gwasbf.kernels.counts import SampleGroups
 from gwasbf.kernels.hardy_weinberg import hardy_weinberg_p
 from gwasbf.kernels.least_squares import Regression, sums_of_variant
 from gwasbf.kernels.linear import LinearKernel
-from gwasbf.kernels.packed import SampleChoice, block_of, dense, hard_calls
+from gwasbf.kernels.packed import SampleChoice, block_of, dense, hard_calls, unpack
 from gwasbf.kernels.products import empty_panels, products
+from gwasbf.kernels.tabled_products import FOURS_FROM, MOST_TOGETHER
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -104,3 +105,33 @@ def test_products_are_the_same_bits_however_many_columns_are_skipped(used):
         arguments = block_of(x), coding_values("additive"), panels
         np.testing.assert_array_equal(products(*arguments, used), products(*arguments))
         np.testing.assert_allclose(products(*arguments, used)[:, :used], x @ columns, atol=1e-9)
+
+
+@pytest.mark.parametrize("used", [3, 12, 27])
+@pytest.mark.parametrize("values", [[2, 0, 1, 0], [4, 0, 1, 0], [1, 0, 0, 0], [0, 1, 0, 0]])
+def test_products_are_the_same_bits_from_small_tables_and_large(used, values):
+    rng, n, values = np.random.default_rng(used), 549, np.array(values, float)
+    block = block_of(random_calls(rng, MOST_TOGETHER + 1, n, 0.1))
+    panels = empty_panels(n, used)
+    panels[:, :n] = rng.normal(size=panels[:, :n].shape)
+    panels[-1, :, (used - 1) % 16 + 1 :] = 0
+    found = products(block, values, panels, used)
+    expected = unpack(block, values) @ np.hstack(panels[:, :n])
+    np.testing.assert_allclose(found, expected, atol=1e-10)
+    for count in (1, FOURS_FROM - 1, FOURS_FROM):
+        last = block.take(slice(-count, None))
+        np.testing.assert_array_equal(products(last, values, panels, used), found[-count:])
+
+
+@pytest.mark.parametrize("level", [0, 0.3, 1, 2])
+@pytest.mark.parametrize("spread", [0, 1e-6, 0.01, 1])
+def test_dosage_moments_keep_their_digits(level, spread):
+    rng = np.random.default_rng(0)
+    dosages = np.clip(rng.normal(level, spread, (1, 50_003)), 0, 2).astype(np.float32)
+    dosages[0, rng.random(50_003) < 0.1] = np.nan
+    members = rng.random((1, 50_003)) < 0.8
+    tally = SampleGroups(members).tally(Block(50_003, dosages))
+    known = dosages[members & ~np.isnan(dosages)].astype(np.longdouble)
+    expected = len(known), known.sum(), ((known - known.mean()) ** 2).sum() if spread else 0
+    found = tally.n, tally.total, tally.sum_squares
+    np.testing.assert_allclose(np.ravel(found), np.array(expected, float), rtol=1e-10)
