@@ -129,9 +129,8 @@ def run_on_console(command: str, options: dict[str, Any]) -> None:
     out = options.pop("out") or "-"
     # Imports make many objects and no garbage: collecting during them is a tenth of a short run.
     gc.disable()
-    if command == "assoc":
-        _keep_freed_memory()
     if command in ("assoc", "report"):
+        _keep_freed_memory()
         _spare_pandas()
         _spare_numpy_tools()
     function_of(command)

@@ -1,7 +1,8 @@
 """The scan's inner loop: genotypes times a tall matrix of covariates and traits.
 
-Vectors run along the matrix's columns, so every sum adds its samples in file order. A variant's
-result is therefore the same bits whatever its neighbours, the tiling or the number of threads.
+Rare variants and dosages are multiplied here, and other hard calls in `tabled_products`. Vectors
+run along the matrix's columns, so every sum adds its samples in file order. A variant's result is
+therefore the same bits whatever its neighbours, the tiling or the number of threads.
 """
 
 from typing import Any
@@ -119,8 +120,8 @@ def _dense_products(block: Block, rows: Ints, values: Floats, panels: Floats, us
 def products(block: Block, values: Floats, panels: Floats, used: int | None = None) -> Floats:
     """Variants × columns: each variant's product with each column of the panels.
 
-    `values` gives the number for each packed code. A missing call or dosage counts as 0.
-    A rare variant costs only what its carriers need. Columns from `used` on must be zeros.
+    `values` gives each packed code one of at most three numbers. A missing call or dosage counts
+    as 0. Columns from `used` on must be zeros.
     """
     values, used = np.nan_to_num(values), int(used or len(panels) * PANEL)
     if isinstance(block, ListedBlock):
