@@ -95,7 +95,9 @@ def _sum_dosages(dosages: Floats, members: Bools, lanes: Floats, sums: Floats) -
             sums[0, snp, group], sums[1, snp, group] = called, total
             called = max(called, 1.0)
             if total**2 > _CANCELLING * called * squares:
-                mean = np.float32(total / called)
+                # Hard calls stay in whole numbers, and so get the bits of their packed form.
+                is_whole = total % 1 == 0 and squares % 1 == 0
+                mean = np.float32(np.rint(total / called) if is_whole else total / called)
                 _, total, squares = _moments(dosages[snp], members[group], mean, lanes)
             sums[2, snp, group] = (called * squares - total**2) / called
 

@@ -41,7 +41,7 @@ ROW = WIDTH + 8  # an odd number of cache lines, so that rows don't compete for 
 # As NumPy integers, since numba would compile a helper anew for each plain constant.
 _OFFSETS: Any = np.arange(8) * ROW
 SIGN, CALLED, WEIGHT, RESIDUAL, SPARE, NULL_WEIGHT, NULL_RESIDUAL, DESIGN = _OFFSETS
-_IN_USE = SIGN + WIDTH  # a spare cell, for the number of columns that the steps go through
+_SKIPPED = SIGN + WIDTH  # a spare cell, for the number of last columns that the steps leave out
 
 LN2 = math.log(2)
 EVEN_SERIES = tuple(1 / math.factorial(power) for power in range(10, -1, -2))
@@ -54,20 +54,18 @@ def padded(n_columns: int) -> int:
 
 def new_tile(n_columns: int) -> Floats:
     """Zeros, in rows that start on cache lines."""
-    tile = aligned_zeros((DESIGN + padded(n_columns) * ROW,))
-    tile[_IN_USE] = WIDTH
-    return tile
+    return aligned_zeros((DESIGN + padded(n_columns) * ROW,))
 
 
 @helper
 def narrow(tile: Address, n_samples: int) -> None:
     """Spare the steps the zeros after so many samples. No sum changes."""
-    tile[_IN_USE] = min(-(-n_samples // (4 * LANES)) * 4 * LANES, WIDTH)
+    tile[_SKIPPED] = max(WIDTH - n_samples, 0) // (4 * LANES) * (4 * LANES)
 
 
 @helper
 def _width(tile: Address) -> int:
-    return int(tile[_IN_USE])
+    return WIDTH - int(tile[_SKIPPED])
 
 
 @helper

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from gwasbf.core.arrays import Floats, Ints
-from gwasbf.core.genotypes import Block
+from gwasbf.core.arrays import Floats
+from gwasbf.core.genotypes import Block, coding_values
 from gwasbf.kernels import intrinsics as llvm
 from gwasbf.kernels.compiling import cgutils, helper, kernel
 from gwasbf.kernels.intrinsics import HAS_AVX512, INDEX, LANES, PANEL, SPAN, aligned_zeros, inlined
 from gwasbf.kernels.listed import LISTED_SHARE, ListedBlock, SparseCalls
+from gwasbf.kernels.packed import pack, whole_rows
 from gwasbf.kernels.sparse import sparse_calls
 from gwasbf.kernels.tabled_products import tabled_products
 
@@ -107,23 +108,33 @@ def _multiply_listed(calls: SparseCalls, values: Floats, panels: Floats, out: Fl
             _add_listed(sums, columns, samples[at:], codes[at:], values[usual[snp]], shape)
 
 
-def _dense_products(block: Block, rows: Ints, values: Floats, panels: Floats, used: int) -> Floats:
-    if block.is_packed and len(rows):
-        sums = tabled_products(block.data.view(np.uint64), rows, values, panels, used)
-    else:
-        sums = np.zeros((len(panels), STRIP * -(-len(rows) // STRIP), PANEL))
-        if len(rows):
-            _multiply_dosages(block.data, np.zeros((STRIP, _DOSAGE_ROW)), panels, used, sums)
-    return sums[:, : len(rows)].transpose(1, 0, 2).reshape(len(rows), len(panels) * PANEL)
+def _by_variant(sums: Floats, count: int) -> Floats:
+    return sums[:, :count].transpose(1, 0, 2).reshape(count, len(sums) * PANEL)
 
 
-def products(block: Block, values: Floats, panels: Floats, used: int | None = None) -> Floats:
-    """Variants × columns: each variant's product with each column of the panels.
+def _of_dosages(block: Block, panels: Floats, used: int, power: int) -> Floats:
+    """Hard calls among them get the bits that they would have in a packed block."""
+    sums = np.zeros((len(panels), STRIP * -(-len(block) // STRIP), PANEL))
+    dosages = block.data if power == 1 else block.data.astype(float) ** power
+    _multiply_dosages(dosages, np.zeros((STRIP, _DOSAGE_ROW)), panels, used, sums)
+    found = _by_variant(sums, len(block))
+    if (whole := whole_rows(block.data)).any():
+        calls = Block(block.n_samples, pack(block.data, wanted=whole)[whole])
+        found[whole] = products(calls, coding_values("additive"), panels, used, power)
+    return found
+
+
+def products(
+    block: Block, values: Floats, panels: Floats, used: int | None = None, power: int = 1
+) -> Floats:
+    """Variants × columns: the product of each variant, to this power, with each panel's columns.
 
     `values` gives each packed code one of at most three numbers. A missing call or dosage counts
     as 0. Columns from `used` on must be zeros.
     """
-    values, used = np.nan_to_num(values), int(used or len(panels) * PANEL)
+    values, used = np.nan_to_num(values) ** power, int(used or len(panels) * PANEL)
+    if not block.is_packed:
+        return _of_dosages(block, panels, used, power)
     if isinstance(block, ListedBlock):
         listed, common, of_common = (
             block.listed,
@@ -133,7 +144,8 @@ def products(block: Block, values: Floats, panels: Floats, used: int | None = No
     else:
         listed = sparse_calls(block, LISTED_SHARE)
         common = np.delete(np.arange(len(block)), listed.rows)
-        of_common = _dense_products(block, common, values, panels, used)
+        sums = tabled_products(block.data.view(np.uint64), common, values, panels, used)
+        of_common = _by_variant(sums, len(common))
     if not len(listed.rows):
         return of_common
     found = np.zeros((len(block), len(panels) * PANEL))

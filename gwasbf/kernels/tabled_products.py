@@ -177,6 +177,8 @@ def _multiply(
 
 def tabled_products(words: Words, rows: Ints, values: Floats, panels: Floats, used: int) -> Floats:
     """Panels × these rows × PANEL. The four codes have at most three `values` between them."""
+    if not len(rows):
+        return np.empty((len(panels), 0, PANEL))
     distinct = sorted(set(values.tolist()))
     levels = np.array(distinct + [0.0] * (_LEVELS - len(distinct))).reshape(_LEVELS)
     of_code = np.array([distinct.index(value) for value in values], np.uint64) * LOW_BITS

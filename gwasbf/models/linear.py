@@ -11,12 +11,14 @@ from gwasbf.core.genotypes import Block
 from gwasbf.kernels.counts import Tally
 from gwasbf.kernels.linear import LinearKernel
 from gwasbf.kernels.linear_absorbed import AbsorbedKernel
+from gwasbf.kernels.tabled_products import FOURS_FROM
 from gwasbf.models.fits import DenseFit, LinearProblem, NullFit, TestSpec
-from gwasbf.models.null import NullModel, Stratum
+from gwasbf.models.null import Analysis, NullModel, Stratum
 from gwasbf.models.residuals import Projection
 from gwasbf.models.screen import LinearScreen
 from gwasbf.models.set_tests_linear import DenseLinearSnps, SparseLinearSnps, linear_set_scores
 from gwasbf.models.sets import SetScores, free_of
+from gwasbf.parallel.machine import Machine
 from gwasbf.stats.estimates import Estimates, Strong
 from gwasbf.stats.interaction import linear_interaction
 from gwasbf.stats.linear import linear_estimates
@@ -24,6 +26,8 @@ from gwasbf.study.trait_groups import TraitGroup
 
 if TYPE_CHECKING:
     from gwasbf.stats.set_calls import SetCalls
+
+_PRODUCTS = 2**21  # of a block, at most: one for each variant and each covariate or trait
 
 
 def _projections(groups: Sequence[TraitGroup]) -> Iterator[tuple[Projection, Floats]]:
@@ -44,6 +48,7 @@ class LinearFit(NullFit):
             if len(groups) == 1 and regressions[0].factor
             else LinearKernel(regressions, self.samples)
         )
+        self.most_variants = max(_PRODUCTS // int(self._kernel.bounds[-1, 2]), FOURS_FROM)
         self._screen = LinearScreen(groups, spec, self._kernel)
 
     def test_snps(self, block: Block, tally: Tally) -> Estimates:
@@ -100,7 +105,11 @@ class LinearInteractionFit(DenseFit):
 
 
 class LinearNull(NullModel):
-    can_refit = tests_in_place = True
+    can_refit = True
+
+    def __init__(self, analysis: Analysis, groups: list[TraitGroup], machine: Machine) -> None:
+        super().__init__(analysis, groups, machine)
+        self.tests_in_place = self.spec.interaction_covariate is None
 
     def refitted(self, fit: NullFit, group: TraitGroup, stratum: Stratum) -> NullFit:
         return LinearFit([group], self.spec)

@@ -135,3 +135,25 @@ def test_dosage_moments_keep_their_digits(level, spread):
     expected = len(known), known.sum(), ((known - known.mean()) ** 2).sum() if spread else 0
     found = tally.n, tally.total, tally.sum_squares
     np.testing.assert_allclose(np.ravel(found), np.array(expected, float), rtol=1e-10)
+
+
+def test_squares_of_hard_calls_and_of_dosages_in_one_block():
+    x, panels = np.array([[0, 2, 2, 1], [0, 0.5, 2, np.nan]]), empty_panels(4, 1)
+    panels[0, :4, 0] = 1, 10, 100, 1000
+    found = products(block_of(x), coding_values("additive"), panels, power=2)
+    assert found[:, 0].tolist() == [1440, 402.5]
+
+
+def test_hard_calls_have_the_same_sums_beside_dosages():
+    rng, n = np.random.default_rng(0), 2100
+    calls = rng.binomial(2, np.repeat([0.002, 0.3, 0.97, 0.998], 3)[:, None], (12, n)).astype(float)
+    calls[::2, :9] = np.nan
+    groups = SampleGroups(np.ones((1, n), bool))
+    regression = Regression.of(rng.normal(size=(n, 3)), rng.normal(size=(n, 2)))[0]
+    kernel = LinearKernel([regression], groups)
+    packed, mixed = (
+        kernel.sums(block, groups.tally(block), ["additive"])
+        for block in map(block_of, (calls, np.vstack([calls, rng.random(n)])))
+    )
+    for name in ("sum_squares", "sxx", "sxy", "rss1"):
+        np.testing.assert_array_equal(getattr(packed, name), getattr(mixed, name)[..., :12, :])

@@ -72,11 +72,8 @@ class IterativeGlmmFit(NullFit):
         values, total, sum_squares = coding_values(self.spec.coding), tally.total, tally.sum_squares
         if tally.codes is not None:
             (total,), ((sum_squares,),) = coded_moments(tally.codes, values[None])
-        squared = (
-            block if block.is_packed else Block(block.n_samples, block.data.astype(float) ** 2)
-        )
         crossed = products(block, values, self._panels)
-        weighted = products(squared, values**2, self._weights)[:, 0]
+        weighted = products(block, values, self._weights, power=2)[:, 0]
         if len(gaps := np.flatnonzero(tally.n < len(self._null.scale))):
             calls = block.data[gaps] if block.is_packed else pack(block.data[gaps], np.inf)
             absent = products(Block(block.n_samples, calls), _IS_MISSING, self._panels)
