@@ -102,7 +102,6 @@ def follows_ancestry(genotypes: Genotypes, variants: Ints, values: Floats) -> Bo
     """
     count = int(np.clip(_PROBED_CALLS // len(values), _FEWEST_PROBES, FEWEST_SNPS))
     probes = variants[:count] if genotypes.sequential else _spaced(variants, count)
-
     step = max(_CACHED // genotypes.widest, 2)
 
     def sums(_: Ints, block: Block) -> tuple[Floats, float]:

@@ -49,10 +49,8 @@ def _add_moments(builder: Any, row: Any, members: Any, steps: Any, centre: Any, 
         cgutils.alloca_once_value(builder, llvm.load_vector(builder, sums, at)) for at in places[1:]
     )
     counts = ir.VectorType(ir.IntType(32), LANES)
-    called, centres = (
-        cgutils.alloca_once_value(builder, counts(None)),
-        llvm.as_vector(builder, centre),
-    )
+    called = cgutils.alloca_once_value(builder, counts(None))
+    centres = llvm.as_vector(builder, centre)
     with cgutils.for_range(builder, steps) as loop:
         at = builder.mul(loop.index, INDEX(LANES))
         values = llvm.load_vector(builder, row, at)
