@@ -27,6 +27,7 @@ _PREFIXED_ORGANELLE = re.compile(rf"{_PREFIX}(?:{_ORGANELLE.pattern})")
 # It may be a part with positions of its own: X_random, the fly's XHet, the platypus's X1.
 _SEX_CHROMOSOME = re.compile(rf"({_PREFIX})([XYZW])(?:[_.-].+|HET|[1-5])?")
 _PSEUDO_AUTOSOMAL = re.compile(r"XY|(?:[XYZ][_.-]?)?PAR[_-]?[12]?")
+_PLAIN_CONTIG = re.compile(r"[^XYZWP]*\d")  # which is none of those, and is quick to tell
 
 
 class Inheritance(IntEnum):
@@ -45,13 +46,19 @@ class Inheritance(IntEnum):
 
     @property
     def has_haploids(self) -> bool:
-        return self not in (Inheritance.AUTOSOMAL, Inheritance.XY)
+        return self not in _DIPLOID
+
+
+_DIPLOID = Inheritance.AUTOSOMAL, Inheritance.XY
 
 
 @functools.lru_cache(_REMEMBERED)
 def canonical(label: str) -> str:
     """The spelling under which labels are compared: no `chr`, no leading zeros, upper case."""
-    name = _PADDING.sub("", label.strip().upper().removeprefix("CHR"))
+    name = label.strip().upper().removeprefix("CHR")
+    if name[-1:].isdecimal() and name[0] != "0" and "." not in name:  # as most contigs are
+        return CHROMOSOME_OF_ACCESSION.get(name, name)
+    name = _PADDING.sub("", name)
     if organelle := _ORGANELLE.fullmatch(name):
         return "MT" if organelle["MT"] else "PT"
     versioned = _ACCESSION.fullmatch(name)
@@ -60,6 +67,8 @@ def canonical(label: str) -> str:
 
 def inheritance_by_name(name: str, beside: Collection[str] = ()) -> Inheritance:
     """Of a canonical name. The names `beside` it show where X is ten, or M the 13th letter."""
+    if _PLAIN_CONTIG.fullmatch(name):
+        return Inheritance.AUTOSOMAL
     if _PSEUDO_AUTOSOMAL.fullmatch(name):
         return Inheritance.XY
     if match := _SEX_CHROMOSOME.fullmatch(name):

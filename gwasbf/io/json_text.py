@@ -11,9 +11,11 @@ from gwasbf.options.kinds import is_frame
 
 
 def to_plain(value: Any) -> Any:
-    if type(value) in (int, str):  # first, for a record that lists thousands of contigs
+    if type(value) in (int, str):
         return value
     if isinstance(value, dict):
+        if {*map(type, value.values())} <= {int}:  # as where a record lists thousands of contigs
+            return dict(zip(map(str, value), value.values(), strict=True))
         return {str(key): to_plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [to_plain(item) for item in value]

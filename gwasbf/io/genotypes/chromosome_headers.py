@@ -9,7 +9,8 @@ from gwasbf.core.errors import GwasbfError
 from gwasbf.io.genotypes.columns import opened_text
 from gwasbf.io.genotypes.vcf_text import header_text
 
-_CONTIG = re.compile(rb"##contig=<(?:[^>]*,)?ID=([^,>]+)")
+_CONTIG = re.compile(rb"\n##contig=<(?:[^>\n]*,)??ID=([^,>\r\n]+)")
+_SET = re.compile(rb"\n##chrSet=.*")
 _COUNT = re.compile(rb"[<,](autosomePairCt|haploidAutosomeCt)=([1-9]\d{0,5})[,>]")
 
 
@@ -48,9 +49,8 @@ def read_chromosome_headers(files: Iterable[str], *, vcf: bool) -> ChromosomeHea
     found = ChromosomeHeaders({}, set())
     for path in files:
         if vcf or path.endswith((".pvar", ".pvar.zst")):
-            for line in header_text(path).splitlines() if vcf else _pvar_header(path):
-                if line.startswith(b"##chrSet="):
-                    found.sets.setdefault(_chromosome_set(line, path), path)
-                elif match := _CONTIG.match(line):
-                    found.contigs.add(match[1].decode(errors="replace"))
+            text = b"\n" + (header_text(path) if vcf else b"".join(_pvar_header(path)))
+            for line in _SET.findall(text):
+                found.sets.setdefault(_chromosome_set(line, path), path)
+            found.contigs.update(name.decode(errors="replace") for name in _CONTIG.findall(text))
     return found

@@ -5,6 +5,7 @@ An address is a line's offset in the text. In BGZF it is a virtual offset, as in
 
 import functools
 import gzip
+import io
 import os
 import zlib
 from collections.abc import Callable, Generator, Iterator
@@ -53,11 +54,12 @@ def _blaming(path: str) -> Iterator[None]:
 
 
 @contextmanager
-def unpacked(path: str, offset: int = 0) -> Iterator[IO[bytes] | gzip.GzipFile]:
+def unpacked(path: str, offset: int = 0) -> Iterator[IO[bytes]]:
     with opened(path) as file, _blaming(path):
         is_packed = os.pread(file.fileno(), 2, 0) == GZIP_MAGIC
         file.seek(offset)
-        yield gzip.GzipFile(fileobj=file) if is_packed else file
+        # gzip's own readline is slow, and a draft assembly has a header line for each contig.
+        yield io.BufferedReader(gzip.GzipFile(fileobj=file)) if is_packed else file
 
 
 class PlainText:

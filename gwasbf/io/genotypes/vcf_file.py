@@ -50,8 +50,15 @@ class TextVcf(HtslibFile):
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_held": None}
 
-    def _declared_types(self) -> dict[str, str]:
-        self._check_names(reader := self._open(self._path))
+    def _open_text(self, texts: Iterable[bytes]) -> Any:
+        """cyvcf2 reads safely only from a file."""
+        with _scratch_file() as (file, path):
+            file.writelines(texts)
+            file.flush()
+            return self._open(path)  # which keeps it, though its name goes
+
+    def _declared_types(self, header: bytes) -> dict[str, str]:
+        self._check_names(reader := self._open_text([header]))
         with self.blaming("the header"):
             lines = [line.info() for line in reader.header_iter() if line.type == "FORMAT"]
         return {line.get("ID"): line.get("Type", "") for line in reversed(lines)}
@@ -60,10 +67,12 @@ class TextVcf(HtslibFile):
         return vcf_text.record_lines(self.name)
 
     def list_sites(self, wanted: Wanted, asked: str | None, ploidy: int) -> Listing:
-        self._decoder = LineDecoder(len(self.sample_ids), asked, self._declared_types(), ploidy)
+        header = vcf_text.header_text(self.name)
+        short = _CONTIG_LINE.sub(b"", header)
+        types = self._declared_types(short)
+        self._decoder = LineDecoder(len(self.sample_ids), asked, types, ploidy)
         if wanted.regions and (index := find_index(self.name, [".csi", ".tbi"])):
             self._narrow(wanted, index, [])
-        header = vcf_text.header_text(self.name)
         first = self._text.address(len(header))
         lister = Lister(self.name, self._text, self._decoder, wanted.means)
         if self.queries is None:
@@ -73,14 +82,14 @@ class TextVcf(HtslibFile):
         listing = lister.listing()
         self._sites, self._extents = listing.sites, lister.extents()
         self._held, self._piece_bytes = lister.held_calls(), lister.piece_bytes
-        self._header = self._own_header(header, listing.numeric_fields(asked))
+        self._header = self._own_header(short, listing.numeric_fields(asked))
         self._text = type(self._text)(self._path)  # a worker may have another working folder
         return listing
 
     @staticmethod
     def _own_header(header: bytes, numeric_fields: Iterable[str]) -> bytes:
         """For the lines that go to htslib. Of an ID declared twice, it keeps the first."""
-        lines, _, columns = _CONTIG_LINE.sub(b"", header).rpartition(b"\n#CHROM")
+        lines, _, columns = header.rpartition(b"\n#CHROM")
         added = [b"##contig=<ID=%s>" % _CONTIG]
         for key in sorted(numeric_fields):
             added.append(b'##FORMAT=<ID=%s,Number=.,Type=Float,Description="">' % key.encode())
@@ -120,7 +129,7 @@ class TextVcf(HtslibFile):
             yield from ((int(distinct[i]), lines.line(i)) for i in np.unique(which[~done]))
 
     def _reader_of(self, lines: Iterator[tuple[int, bytes]]) -> tuple[list[int], Any]:
-        """cyvcf2 reads safely only from a file, so a few lines at a time go through one."""
+        """Of a few lines at a time."""
         sites, texts, size = [], [self._header], 0
         for site, line in lines:
             if vcf_text.omits_calls(line):
@@ -134,12 +143,7 @@ class TextVcf(HtslibFile):
             texts += _CONTIG, line[line.index(b"\t") :]
             if (size := size + len(line)) > REWRITTEN_BYTES:
                 break
-        if not sites:
-            return [], None
-        with _scratch_file() as (file, path):
-            file.writelines(texts)
-            file.flush()
-            return sites, self._open(path)  # which keeps it, though its name goes
+        return sites, self._open_text(texts) if sites else None
 
     def read(self, variants: Ints, out: np.ndarray) -> Records:
         """Fill `out`, which has a row for each variant, except for the sites that are yielded."""

@@ -1,6 +1,6 @@
 """A VCF's header, and the checks that htslib leaves out."""
 
-import gzip
+import functools
 import itertools
 import os
 import re
@@ -55,8 +55,8 @@ class Query(NamedTuple):
     offset: int
 
 
-def _lines(file: IO[bytes] | gzip.GzipFile) -> Iterator[bytes]:
-    return iter(lambda: file.readline(LONGEST_LINE), b"")
+def _lines(file: IO[bytes]) -> Iterator[bytes]:
+    return iter(functools.partial(file.readline, LONGEST_LINE), b"")
 
 
 def text_version(path: str) -> tuple[int, ...] | None:
