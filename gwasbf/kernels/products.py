@@ -34,8 +34,8 @@ def empty_panels(n_samples: int, n_columns: int) -> Floats:
 def _add_strip(builder: Any, strip: Any, columns: Any, sums: Any, shape: Any, next_: Any) -> None:
     """sums[variant] += dosage × columns[sample], for the STRIP variants in `strip`.
 
-    `shape` has the number of groups of four samples, and of the columns that are used. `next_`
-    is the next strip's dosages, which are fetched meanwhile, and the length of their rows.
+    `next_` is the next strip's dosages, which are fetched meanwhile. `shape` has the number of
+    groups of four samples, the number of columns that are used, and the length of `next_`'s rows.
     """
 
     def add(variants: range, width: int) -> None:
