@@ -34,6 +34,11 @@ class Ids:
         )
         return cls(samples.origin, iid, fid, listed=listed, sid=sid)
 
+    @cached_property
+    def are_distinct(self) -> bool:
+        """By IID alone."""
+        return len(self.iid.unique()) == len(self.iid)
+
     def joined(self, between: str) -> pa.Array:
         if self.fid is None:
             return self.iid
@@ -152,7 +157,9 @@ def match_samples(wanted: Samples, offered: Samples) -> Ints:
 
 
 def join_ids(wanted: Ids, offered: Ids) -> Join:
-    if wanted.fid is None:
+    if wanted.iid.equals(offered.iid) and wanted.are_distinct:
+        keys: tuple[Ints, Ints] = (np.arange(len(wanted.iid)),) * 2
+    elif wanted.fid is None:
         keys = _numbered(wanted.iid, _as_single_ids(offered, wanted.iid))
     elif offered.fid is None:
         keys = _numbered(_as_single_ids(wanted, offered.iid), offered.iid)
@@ -174,8 +181,6 @@ def _split_by_sid(keys: tuple[Ints, Ints], sids: tuple[Ints, Ints]) -> tuple[Int
 
 
 def _numbered(first: pa.Array, second: pa.Array) -> tuple[Ints, Ints]:
-    if first.equals(second):
-        return (first.dictionary_encode().indices.to_numpy(),) * 2
     numbers = pa.concat_arrays([first, second]).dictionary_encode().indices.to_numpy()
     return numbers[: len(first)], numbers[len(first) :]
 

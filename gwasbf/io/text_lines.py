@@ -7,6 +7,7 @@ import stat
 import sys
 import zlib
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
@@ -22,6 +23,7 @@ from gwasbf.io.input_stamps import watch
 
 CHUNK_CHARACTERS = 2**22
 _FIRST_CHUNK = 2**14  # small, so that titles and a quoted header keep few rows off the quick path
+_WORTH_A_THREAD = 2**19  # bytes
 _ENOUGH_TO_PROJECT = 2**25
 _FEWER_COLUMNS = "cut it down to the columns that you need"
 _drained: set[tuple[int, int, int]] = set()
@@ -44,17 +46,28 @@ def parse_fields(
 ) -> pa.Table:
     """The columns that `types` numbers, from lines of `width` unquoted fields. No cell is null."""
     names = [str(column) for column in range(width)]
-    return pyarrow.csv.read_csv(
-        pa.BufferReader(text),
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(text) + 1),
-        pyarrow.csv.ParseOptions(delimiter=separator, quote_char=False),
-        pyarrow.csv.ConvertOptions(
-            check_utf8=check_utf8,
-            column_types={names[column]: kind for column, kind in types.items()},
-            include_columns=[names[column] for column in types],
-            null_values=[],
-        ),
-    )
+    buffer = pa.py_buffer(text)
+
+    def parse(start: int, stop: int) -> pa.Table:
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(buffer[start:stop]),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=stop + 1),
+            pyarrow.csv.ParseOptions(delimiter=separator, quote_char=False),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=check_utf8,
+                column_types={names[column]: kind for column, kind in types.items()},
+                include_columns=[names[column] for column in types],
+                null_values=[],
+            ),
+        )
+
+    # Arrow's own threads would refuse a line that is longer than their blocks.
+    step = max(len(text) // pa.cpu_count() + 1, _WORTH_A_THREAD)
+    starts = sorted({text.rfind(b"\n", 0, at) + 1 for at in range(0, len(text) or 1, step)})
+    if len(starts) == 1:
+        return parse(0, len(text))
+    with ThreadPoolExecutor(len(starts)) as pool:
+        return pa.concat_tables(pool.map(parse, starts, [*starts[1:], len(text)]))
 
 
 def origin_of(path: str) -> str:

@@ -16,8 +16,8 @@ def _end_to_end(cells: pa.Array) -> tuple[np.ndarray, Bytes]:
 
 def _text_cells(columns: list[pa.Array], csv: bool) -> tuple[np.ndarray, Bytes]:
     """Offsets and bytes. A cell with a tab, a separator, a line break or a quote is quoted."""
-    cells = pa.concat_arrays([*columns, pa.array([""])])
-    cells = cells.fill_null("NA") if cells.null_count else cells
+    filled = (column.fill_null("NA") if column.null_count else column for column in columns)
+    cells = pa.concat_arrays([*filled, pa.array([""])])
     cells, special = (with_marks(cells), '",') if csv else (cells, '"')
     offsets, text = _end_to_end(cells)
     if (text < ord(" ")).any() or any((text == ord(mark)).any() for mark in special):

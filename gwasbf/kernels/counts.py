@@ -1,6 +1,7 @@
 """Genotype counts and dosage moments within sets of samples."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,10 @@ def _count_codes(words: Words, masks: Words, sizes: Ints, counts: Ints) -> None:
 
 @inlined()
 def _add_moments(builder: Any, row: Any, members: Any, steps: Any, centre: Any, sums: Any) -> None:
-    """Add to LANES counts, sums and squares about `centre`, over the members that have a value."""
+    """Add to LANES counts, sums and squares about `centre`, over the members that have a value.
+
+    `members` is 1 for each of them, and NaN for other samples.
+    """
     doubles = ir.VectorType(ir.DoubleType(), LANES)
     places = [INDEX(moment * LANES) for moment in range(3)]
     total, squares = (
@@ -53,12 +57,8 @@ def _add_moments(builder: Any, row: Any, members: Any, steps: Any, centre: Any, 
     centres = llvm.as_vector(builder, centre)
     with cgutils.for_range(builder, steps) as loop:
         at = builder.mul(loop.index, INDEX(LANES))
-        values = llvm.load_vector(builder, row, at)
-        flags = builder.load(llvm.vector_at(builder, members, at, LANES), align=1)
-        known = builder.and_(
-            builder.fcmp_ordered("==", values, values),
-            builder.icmp_signed(">", builder.zext(flags, counts), counts(None)),
-        )
+        values = builder.fmul(*(llvm.load_vector(builder, each, at) for each in (row, members)))
+        known = builder.fcmp_ordered("==", values, values)
         builder.store(builder.sub(builder.load(called), builder.sext(known, counts)), called)
         filled = builder.fpext(builder.select(known, values, centres), doubles)
         shifted = builder.fsub(filled, builder.fpext(centres, doubles))
@@ -70,12 +70,14 @@ def _add_moments(builder: Any, row: Any, members: Any, steps: Any, centre: Any, 
 
 
 @helper
-def _moments(row: Floats, members: Bools, centre: Any, lanes: Floats) -> tuple[float, float, float]:
+def _moments(
+    row: Floats, members: Floats, centre: Any, lanes: Floats
+) -> tuple[float, float, float]:
     lanes[:] = 0.0
     _add_moments(row, members, len(row) // LANES, centre, lanes)
     called = total = squares = 0.0
     for i in range(len(row) - len(row) % LANES, len(row)):
-        if members[i] and row[i] == row[i]:
+        if members[i] == 1 and row[i] == row[i]:
             shifted = np.float64(row[i]) - centre
             called, total, squares = called + 1, total + shifted, squares + shifted**2
     for lane in range(LANES):
@@ -86,7 +88,7 @@ def _moments(row: Floats, members: Bools, centre: Any, lanes: Floats) -> tuple[f
 
 
 @kernel
-def _sum_dosages(dosages: Floats, members: Bools, lanes: Floats, sums: Floats) -> None:
+def _sum_dosages(dosages: Floats, members: Floats, lanes: Floats, sums: Floats) -> None:
     for snp in range(len(dosages)):
         for group in range(len(members)):
             called, total, squares = _moments(dosages[snp], members[group], np.float32(0), lanes)
@@ -157,6 +159,10 @@ class SampleGroups:
         self.masks = sample_masks(members)
         self.sizes = members.sum(axis=1)
 
+    @cached_property
+    def _one_or_nan(self) -> Floats:
+        return np.where(self.members, np.float32(1), np.float32(np.nan))
+
     def count_codes(self, block: Block) -> Ints:
         """4 × variants × groups: how many hard calls have each code."""
         counts = np.empty((4, len(block), len(self.sizes)), np.int64)
@@ -170,7 +176,7 @@ class SampleGroups:
     def tally(self, block: Block) -> Tally:
         if not block.is_packed:
             sums = np.empty((3, len(block), len(self.sizes)))
-            _sum_dosages(block.data, self.members, np.empty(3 * LANES), sums)
+            _sum_dosages(block.data, self._one_or_nan, np.empty(3 * LANES), sums)
             return Tally(sums[0], sums[1], sums[2], None)
         codes = self.count_codes(block)
         totals, sum_squares = coded_moments(codes, coding_values("additive")[None])

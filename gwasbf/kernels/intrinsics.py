@@ -89,7 +89,7 @@ def load_item(builder: Any, data: Any, offset: Any) -> Any:
 
 def emit_prefetch(builder: Any, start: Any, offset: Any) -> None:
     """A hint to bring data into the second-level cache. Any address is safe."""
-    pointer, flag = builder.gep(start, [offset]), ir.IntType(32)
+    pointer, flag = builder.bitcast(builder.gep(start, [offset]), cgutils.voidptr_t), ir.IntType(32)
     kind = ir.FunctionType(ir.VoidType(), [pointer.type, flag, flag, flag])
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
     builder.call(function, [pointer, flag(0), flag(2), flag(1)])

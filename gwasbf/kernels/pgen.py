@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gwasbf.core.arrays import Bytes, Ints
-from gwasbf.core.genotypes import NO_CALL, NO_COPY, ONE_COPY, TWO_COPIES
+from gwasbf.core.genotypes import NO_COPY, TWO_COPIES
 from gwasbf.kernels.compiling import helper, kernel
 from gwasbf.kernels.listed import SparseCalls
 from gwasbf.kernels.packed import LOW_BITS
@@ -22,11 +22,11 @@ DOSAGES, LISTED_DOSAGES, ALL_DOSAGES, FLAGGED_DOSAGES, PHASED_DOSAGES = 0x60, 0x
 BROKEN = -1
 SPARE_BYTES = 16  # after the last record, which may be read but are not used
 
-_CODES = NO_COPY | ONE_COPY << 2 | TWO_COPIES << 4 | NO_CALL << 6  # ours, by the file's
 _MOSTLY_REFERENCE, _ALL_REFERENCE, _MOSTLY_ALT = 4, 5, 6
 _MOSTLY_HOMOZYGOUS = (_MOSTLY_REFERENCE, _MOSTLY_ALT)
 _GROUP = 64  # listed samples that share one full sample number
-_CROWDED = 48  # samples for each that is listed: with fewer, nearly every step takes one byte
+
+_Room = tuple[Ints, Bytes]  # for a list of every sample, and their codes
 
 
 class Records(NamedTuple):
@@ -38,9 +38,9 @@ class Records(NamedTuple):
 
 
 @helper
-def _code(stored: Any) -> int:
-    """From its low two bits. To index a tuple would be a branch, and often mispredicted."""
-    return _CODES >> 2 * (np.int64(stored) & 3) & 3  # type: ignore[return-value]
+def _recoded(stored: Any) -> Any:
+    """Four calls in our codes. The file's are 0, 1 and 2 for ALT copies, and 3 for no call."""
+    return (stored ^ stored >> 1 & 0x55) ^ 0xFF
 
 
 @helper
@@ -56,55 +56,73 @@ def _varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
 
 @helper
 def sample_list(
-    data: Bytes, at: int, end: int, has_codes: bool, samples: Ints
+    data: Bytes, at: int, end: int, has_codes: bool, n: int, samples: Ints
 ) -> tuple[int, int, int]:
-    """Fill `samples`, which has room for all. Also returns their number and their codes' place."""
+    """Fill `samples` with some of `n`. Also returns their number and their codes' place."""
     count, firsts = _varint(data, at, end)
     if not count:
         return firsts, 0, 0
-    n, groups = len(samples), -(-count // _GROUP)
+    groups = -(-count // _GROUP)
     width = 1 + (n >= 1 << 8) + (n >= 1 << 16) + (n >= 1 << 24)
-    codes = firsts + groups * (width + 1) - 1
+    extra = firsts + groups * width  # of each group but the last, its bytes beyond one a step
+    codes = extra + groups - 1
     at = codes + has_codes * ((count + 3) // 4)
     if count > n or at > end:
         return BROKEN, 0, 0
-    is_crowded = _CROWDED * count > n
     for group in range(groups):
         sample: Any = 0
         for byte in range(width):
             sample += np.int64(data[firsts + group * width + byte]) << 8 * byte
-        samples[group * _GROUP] = sample
-        for i in range(group * _GROUP + 1, min(group * _GROUP + _GROUP, count)):
-            if at >= end:
-                return BROKEN, 0, 0
-            if is_crowded and data[np.uint64(at)] < 128:
-                sample, at = sample + np.int64(data[np.uint64(at)]), at + 1
-                samples[np.uint64(i)] = sample
-                continue
-            # Elsewhere steps of one byte and of two are mixed at random, so they share a branch.
-            low, high = np.int64(data[np.uint64(at)]), np.int64(data[np.uint64(at + 1)])
-            step: Any = low & 127 | (high & -(low >> 7)) << 7
-            if step < 1 << 14:
-                at += 1 + (low >> 7)  # type: ignore[assignment]
-            else:
-                step, at = _varint(data, at, end)
-                if at == BROKEN:
-                    return BROKEN, 0, 0
-            sample += step
+        i, stop = group * _GROUP + 1, min(group * _GROUP + _GROUP, count)
+        samples[i - 1] = sample
+        shift = shifts = 0
+        if stop < count and not data[extra + group] and at + _GROUP - 1 <= end:
+            for step in range(_GROUP - 1):
+                sample += np.int64(data[np.uint64(at + step)])
+                samples[np.uint64(i + step)] = sample
+                shifts |= data[np.uint64(at + step)] & 128
+            i, at = stop, at + _GROUP - 1
+        # Steps of one byte and of two are mixed at random, so no branch may tell them apart.
+        while i < stop and at < end:
+            seven: Any = np.int64(np.int8(data[np.uint64(at)]))
+            goes_on = seven >> 7
+            sample += (seven & 127) << (shift & 63)
             samples[np.uint64(i)] = sample
-        if at > end or sample >= n:
+            shift = shift + 7 & goes_on
+            i, at, shifts = i + 1 + goes_on, at + 1, shifts | shift
+        if i < stop or shifts >= 32 or sample >= n:
             return BROKEN, 0, 0
     return at, count, codes
 
 
 @helper
-def _patch(data: Bytes, at: int, end: int, samples: Ints, calls: Bytes) -> int:
-    at, count, codes = sample_list(data, at, end, True, samples)
+def _listed_codes(data: Bytes, at: int, count: int, codes: Bytes) -> None:
+    """`codes` has room for up to three more."""
+    stored, fours = data[at : at + (count + 3) // 4], codes[: count + 3 & ~3].view(np.uint32)
+    for i in range(len(stored)):
+        byte = np.uint32(_recoded(stored[i]))
+        fours[i] = (byte | byte << 6 | byte << 12 | byte << 18) & 0x03030303
+
+
+@helper
+def _patch(data: Bytes, at: int, end: int, room: _Room, calls: Bytes) -> int:
+    samples, codes = room
+    at, count, at_codes = sample_list(data, at, end, True, len(samples), samples)
+    _listed_codes(data, at_codes, count, codes)
     for i in range(count):
-        code = _code(data[np.uint64(codes + (i >> 2))] >> 2 * (i & 3))
         byte, shift = np.uint64(samples[i] >> 2), 2 * (samples[i] & 3)
-        calls[byte] = calls[byte] & ~(3 << shift) | code << shift
+        calls[byte] = calls[byte] & ~(3 << shift) | codes[i] << shift
     return at
+
+
+@helper
+def _spaced(bits: Any) -> Any:
+    """32 bits, as the low bits of as many calls."""
+    bits = (bits | bits << np.uint64(16)) & np.uint64(0x0000FFFF0000FFFF)
+    bits = (bits | bits << np.uint64(8)) & np.uint64(0x00FF00FF00FF00FF)
+    bits = (bits | bits << np.uint64(4)) & np.uint64(0x0F0F0F0F0F0F0F0F)
+    bits = (bits | bits << np.uint64(2)) & np.uint64(0x3333333333333333)
+    return (bits | bits << np.uint64(1)) & LOW_BITS
 
 
 @helper
@@ -113,17 +131,17 @@ def _two_kinds(data: Bytes, at: int, end: int, n: int, calls: Bytes) -> int:
     stop = at + 1 + (n + 7) // 8
     if stop > end or (data[at] >> 2) + (data[at] & 3) > 3:
         return BROKEN
-    low, high = _code(data[at] >> 2), _code((data[at] >> 2) + (data[at] & 3))
-    bits, eights = data[at + 1 : stop], calls.view(np.uint16)
-    for i in range(len(bits)):
-        spread = (np.uint32(bits[i]) | np.uint32(bits[i]) << 4) & 0x0F0F
-        spread = (spread | spread << 2) & 0x3333
-        eights[i] = low * 0x5555 ^ ((spread | spread << 1) & 0x5555) * (low ^ high)
+    low, high = _recoded(data[at] >> 2) & 3, _recoded((data[at] >> 2) + (data[at] & 3)) & 3
+    lows, flips = LOW_BITS * np.uint64(low), np.uint64(low ^ high)
+    words = calls.view(np.uint64)
+    bits = data[at + 1 : at + 1 + 4 * len(words)].copy().view(np.uint32)
+    for w in range(len(words)):
+        words[w] = lows ^ _spaced(np.uint64(bits[w])) * flips
     return stop
 
 
 @helper
-def _own_calls(records: Records, number: int, samples: Ints, calls: Bytes) -> int:
+def _own_calls(records: Records, number: int, room: _Room, calls: Bytes) -> int:
     data, n, storage = records.data, records.n_samples, records.types[number] & STORAGE
     at, end = records.bounds[number], records.bounds[number + 1]
     if storage == PLAIN:
@@ -132,27 +150,27 @@ def _own_calls(records: Records, number: int, samples: Ints, calls: Bytes) -> in
             return BROKEN
         stored = data[at:stop]
         for i in range(len(stored)):
-            calls[i] = ~(stored[i] ^ stored[i] >> 1 & 0x55)
+            calls[i] = _recoded(stored[i])
         return stop
     if storage == TWO_KINDS:
         at = _two_kinds(data, at, end, n, calls)
     elif storage > UNLIKE_EARLIER:
-        calls[:] = 0x55 * (NO_COPY if storage == _ALL_REFERENCE else _code(storage))
+        calls[:] = 0x55 * (NO_COPY if storage == _ALL_REFERENCE else _recoded(storage & 3) & 3)
         if storage == _ALL_REFERENCE:
             return at
     else:
         return BROKEN
-    return _patch(data, at, end, samples, calls)
+    return _patch(data, at, end, room, calls)
 
 
 @helper
-def _calls(records: Records, number: int, base: Bytes, samples: Ints, calls: Bytes) -> int:
+def _calls(records: Records, number: int, base: Bytes, room: _Room, calls: Bytes) -> int:
     if records.bases[number] == number:
-        return _own_calls(records, number, samples, calls)
+        return _own_calls(records, number, room, calls)
     words, earlier = calls.view(np.uint64), base.view(np.uint64)
     for w in range(len(words)):
         words[w] = earlier[w]
-    at = _patch(records.data, records.bounds[number], records.bounds[number + 1], samples, calls)
+    at = _patch(records.data, records.bounds[number], records.bounds[number + 1], room, calls)
     if records.types[number] & STORAGE == UNLIKE_EARLIER:
         for w in range(len(words)):
             words[w] ^= (~(words[w] ^ words[w] >> np.uint64(1)) & LOW_BITS) * np.uint64(3)
@@ -162,18 +180,15 @@ def _calls(records: Records, number: int, base: Bytes, samples: Ints, calls: Byt
 @kernel
 def decode_calls(records: Records, wanted: Ints, out: Bytes, stops: Ints) -> None:
     """`stops` gets where each record's calls end."""
-    samples, base, held = (
-        np.empty(records.n_samples, np.int64),
-        np.zeros(out.shape[1], np.uint8),
-        -1,
-    )
+    room = np.empty(records.n_samples, np.int64), np.empty(4 * out.shape[1], np.uint8)
+    base, held = np.zeros(out.shape[1], np.uint8), -1
     for row, number in enumerate(wanted):
         if records.bases[number] != number and records.bases[number] != held:
             held = records.bases[number]
-            if _own_calls(records, held, samples, base) == BROKEN:
+            if _own_calls(records, held, room, base) == BROKEN:
                 stops[row:] = BROKEN
                 return
-        stops[row] = _calls(records, number, base, samples, out[row])
+        stops[row] = _calls(records, number, base, room, out[row])
 
 
 @kernel
@@ -189,18 +204,14 @@ def _list_lengths(records: Records, wanted: Ints, lengths: Ints) -> None:
 
 @kernel
 def _decode_lists(records: Records, wanted: Ints, out: SparseCalls, stops: Ints) -> None:
-    data, listed = records.data, np.empty(records.n_samples, np.int64)
-    for snp, row in enumerate(out.rows):
-        number, first = wanted[row], out.starts[snp]
-        at, count, codes = records.bounds[number], 0, 0
-        if records.types[number] & STORAGE != _ALL_REFERENCE:
-            at, count, codes = sample_list(data, at, records.bounds[number + 1], True, listed)
-        out.usual[snp] = TWO_COPIES if records.types[number] & STORAGE == _MOSTLY_ALT else NO_COPY
-        samples, ours, repeats = out.samples[first:], out.codes[first:], 0
-        for i in range(count):
-            samples[i] = listed[i]
-        for i in range(count):
-            ours[i] = _code(data[np.uint64(codes + (i >> 2))] >> 2 * (i & 3))
+    (data, bounds, types, _, n), (rows, usual, starts, samples, codes) = records, out
+    for snp, row in enumerate(rows):
+        number, listed = wanted[row], samples[starts[snp] :]
+        at, count, at_codes, repeats = bounds[number], 0, 0, 0
+        if types[number] & STORAGE != _ALL_REFERENCE:
+            at, count, at_codes = sample_list(data, at, bounds[number + 1], True, n, listed)
+        usual[snp] = TWO_COPIES if types[number] & STORAGE == _MOSTLY_ALT else NO_COPY
+        _listed_codes(data, at_codes, count, codes[starts[snp] :])
         for i in range(count - 1):
             repeats += listed[i + 1] <= listed[i]
         stops[row] = BROKEN if repeats else at
@@ -212,7 +223,7 @@ def decode_lists(records: Records, wanted: Ints, most: Ints, stops: Ints) -> Spa
     _list_lengths(records, wanted, lengths)
     rows = np.flatnonzero(lengths <= most)
     starts = np.append(0, np.cumsum(lengths[rows]))
-    lists = np.empty(starts[-1], np.int64), np.empty(starts[-1], np.uint8)
+    lists = np.empty(starts[-1], np.int64), np.empty(starts[-1] + 3, np.uint8)
     found = SparseCalls(rows, np.empty(len(rows), np.int64), starts, *lists)
     _decode_lists(records, wanted, found, stops)
-    return found
+    return found._replace(codes=found.codes[:-3])

@@ -118,7 +118,7 @@ def _stored_dosages(
     """Over the calls, for every sample or for those of a list."""
     count = len(dosages)
     if kind == LISTED_DOSAGES:
-        at, count, _ = sample_list(data, at, end, False, samples)
+        at, count, _ = sample_list(data, at, end, False, len(samples), samples)
     if at == BROKEN or at + 2 * count > end:
         return BROKEN
     values, unit = data[at : at + 2 * count], np.float32(1 / _ONE_COPY)

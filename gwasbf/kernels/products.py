@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gwasbf.core.arrays import Floats
+from gwasbf.core.arrays import Floats, Ints
 from gwasbf.core.genotypes import Block, coding_values
 from gwasbf.kernels import intrinsics as llvm
 from gwasbf.kernels.compiling import cgutils, helper, kernel
@@ -83,14 +83,14 @@ def _copy_known(source: np.ndarray, target: np.ndarray) -> None:
 
 @kernel
 def _multiply_dosages(
-    dosages: Floats, strip: Floats, panels: Floats, used: int, sums: Floats
+    dosages: Floats, rows: Ints, strip: Floats, panels: Floats, used: int, sums: Floats
 ) -> None:
     for start in range(0, panels.shape[1], TILE):
         stop = min(start + TILE, panels.shape[1])
-        for first in range(0, len(dosages), STRIP):
-            for v in range(min(STRIP, len(dosages) - first)):
-                _copy_known(dosages[first + v, start:stop], strip[v])
-            coming = dosages[min(first + STRIP, len(dosages) - 1), start:]
+        for first in range(0, len(rows), STRIP):
+            for v in range(min(STRIP, len(rows) - first)):
+                _copy_known(dosages[rows[first + v], start:stop], strip[v])
+            coming = dosages[rows[min(first + STRIP, len(rows) - 1)], start:]
             for panel in range(len(panels)):
                 shape = (stop - start) // 4, used - panel * PANEL, dosages.shape[1]
                 _add_strip(strip, panels[panel, start:], sums[panel, first:], shape, coming)
@@ -114,11 +114,13 @@ def _by_variant(sums: Floats, count: int) -> Floats:
 
 def _of_dosages(block: Block, panels: Floats, used: int, power: int) -> Floats:
     """Hard calls among them get the bits that they would have in a packed block."""
-    sums = np.zeros((len(panels), STRIP * -(-len(block) // STRIP), PANEL))
+    whole, found = whole_rows(block.data), np.empty((len(block), len(panels) * PANEL))
+    rows = np.flatnonzero(~whole)
+    sums = np.zeros((len(panels), STRIP * -(-len(rows) // STRIP), PANEL))
     dosages = block.data if power == 1 else block.data.astype(float) ** power
-    _multiply_dosages(dosages, np.zeros((STRIP, _DOSAGE_ROW)), panels, used, sums)
-    found = _by_variant(sums, len(block))
-    if (whole := whole_rows(block.data)).any():
+    _multiply_dosages(dosages, rows, np.zeros((STRIP, _DOSAGE_ROW)), panels, used, sums)
+    found[rows] = _by_variant(sums, len(rows))
+    if whole.any():
         calls = Block(block.n_samples, pack(block.data, wanted=whole)[whole])
         found[whole] = products(calls, coding_values("additive"), panels, used, power)
     return found

@@ -72,6 +72,8 @@ def _make_pairs(builder: Any, rows: _Rows, panel: Any, levels: Any, pairs: Any) 
     """For a word's 32 samples."""
     for pair in rows.each(INDEX(16)):
         samples = rows.at(panel, pair, 2 * PANEL)
+        for line in range(32 * PANEL, 34 * PANEL, LANES):  # the next word's
+            llvm.emit_prefetch(builder, samples, INDEX(line))
         table = rows.at(pairs, builder.mul(pair, INDEX(_PAIRS)))
         first, second = (
             [

@@ -22,9 +22,8 @@ from gwasbf.io.sample_ids import match_samples
 from gwasbf.options.grm import EXACT
 from gwasbf.options.models import named_model
 from gwasbf.results.checksums import (
-    covariates_digest,
+    covariates_digests,
     digest_of,
-    named_covariates_digest,
     values_digest,
 )
 from gwasbf.study.genome import WHOLE
@@ -107,6 +106,7 @@ def write_null(
 ) -> None:
     """`traits` has each trait's entry, and `parts` each model's own header entries and arrays."""
     samples, rows = study.cohort.genotypes.samples, np.flatnonzero(study.phenotyped)
+    covariates, named = covariates_digests(study.covariates, rows)
     header: dict[str, Any] = {
         "samples": _listed(samples.take(rows)),
         "without_kinship": _listed(samples.take(np.flatnonzero(~grm.members))),
@@ -115,8 +115,8 @@ def write_null(
             for index, trait in enumerate(study.traits)
         },
         "covariates": study.covariates.names,
-        "covariates_digest": covariates_digest(study.covariates, rows),
-        "named_covariates_digest": named_covariates_digest(study.covariates, rows),
+        "covariates_digest": covariates,
+        "named_covariates_digest": named,
         "left_out": list(grm.left_out_names),
         "kinship_snps": study.cohort.counts.get("kinship_snps"),
     }
@@ -229,12 +229,12 @@ def _check_models(archive: Archive, study: Study, model: str) -> None:
 
 def _check(archive: Archive, study: Study, rows: Ints) -> None:
     path, header = archive.path, archive.header
-    if covariates_digest(study.covariates, rows) != header["covariates_digest"]:
+    covariates, named = covariates_digests(study.covariates, rows)
+    if covariates != header["covariates_digest"]:
         raise GwasbfError(
             f"{path} was fitted with other covariates, or other values of them "
             f"({', '.join(header['covariates']) or 'none'}); give the same ones, or {SAVE_AGAIN}"
         )
-    named = named_covariates_digest(study.covariates, rows)
     if named != header.get("named_covariates_digest", named):  # version 0.1.0 wrote none
         raise GwasbfError(
             f"{path} was fitted with these covariates under other names "

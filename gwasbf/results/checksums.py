@@ -33,15 +33,11 @@ def values_digest(values: Floats) -> str:
         return digest_of([known, values[known].astype(np.float32) + np.float32(0)])
 
 
-def covariates_digest(covariates: Covariates, rows: Ints) -> str:
-    """Whatever the columns' order and names."""
-    return digest_of(sorted(values_digest(column[rows]) for column in covariates.values.T))
-
-
-def named_covariates_digest(covariates: Covariates, rows: Ints) -> str:
-    """Of which name goes with which values, whatever the columns' order."""
-    columns = zip(covariates.names, covariates.values.T, strict=True)
-    return digest_of(sorted(values_digest(column[rows]) + name for name, column in columns))
+def covariates_digests(covariates: Covariates, rows: Ints) -> tuple[str, str]:
+    """Of the values, and of which name goes with which. Neither depends on the columns' order."""
+    columns = [values_digest(column[rows]) for column in covariates.values.T]
+    named = (digest + name for digest, name in zip(columns, covariates.names, strict=True))
+    return digest_of(sorted(columns)), digest_of(sorted(named))
 
 
 def file_digest(path: str) -> str:

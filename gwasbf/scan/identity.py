@@ -15,10 +15,9 @@ from gwasbf.options.kinds import is_frame, paths_among
 from gwasbf.options.models import ModelOptions
 from gwasbf.results.checkpoint import ONCE_ABSENT
 from gwasbf.results.checksums import (
-    covariates_digest,
+    covariates_digests,
     digest_of,
     file_digest,
-    named_covariates_digest,
     values_digest,
 )
 from gwasbf.results.record import PartIdentity, Section
@@ -54,11 +53,12 @@ def _study_digests(study: Study) -> dict[str, str]:
     rows = analysed[np.argsort(iid[analysed], kind="stable")]
     traits = (part for t in study.traits for part in (t.name, values_digest(t.values[rows])))
     weights = (values_digest(t.weights[rows]) for t in study.traits if t.weights is not None)
+    covariates, named = covariates_digests(study.covariates, rows)
     return {
         "the samples": digest_of(["\0".join(iid[rows])]),
         "the traits": digest_of(itertools.chain(traits, weights)),
-        "the covariates": covariates_digest(study.covariates, rows),
-        COVARIATE_NAMES: named_covariates_digest(study.covariates, rows),
+        "the covariates": covariates,
+        COVARIATE_NAMES: named,
     }
 
 

@@ -30,7 +30,7 @@ def rows_of(tested: Tested, study: Study, names: pa.Array, schema: pa.Schema) ->
     variant, column = np.nonzero(tested.kept)
     trait = tested.trait_of(variant, column)
     every_row = len(variant) == tested.kept.size
-    described = study.cohort.genotypes.describe(tested.variants).take(variant)
+    described = study.cohort.genotypes.describe(tested.variants[variant])
     columns = dict(zip(described.column_names, described.columns, strict=True))
     columns["trait"] = names.take(trait)
     notes = pa.array(tested.estimates.notes[tested.kept]).dictionary_encode()

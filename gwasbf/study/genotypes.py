@@ -105,7 +105,7 @@ class Genotypes:
             return self.variants.slice(0, 0)
         # Cut first: `take` on a table of many chunks would join them all.
         span = self.variants.slice(variants[0], variants[-1] + 1 - variants[0])
-        return span.take(variants - variants[0])
+        return span if (np.diff(variants) == 1).all() else span.take(variants - variants[0])
 
     def _source_of(self, variants: Ints) -> Ints:
         return np.searchsorted(self._starts, variants, side="right") - 1
@@ -122,12 +122,13 @@ class Genotypes:
         rare variants as lists, and its tables serve a whole block.
         """
         per_sample = 4 if self.has_dosages or as_floats else 0.25
-        # Lists are seldom packed, and the work on so few of them would be all Python's.
-        listed = all(getattr(source, "mostly_listed", False) for source in self.sources)
-        longer = 4 if listed and per_sample < 1 else 1
-        most = BLOCK_BYTES * longer * (max(longer, 2) if in_place else 1)
-        size = int(machine.block_bytes(most) / (per_sample * self.widest))
-        return min(max(size - size % 10, size % 10, 1), MOST_VARIANTS * (longer if in_place else 1))
+        most_bytes, most_variants = BLOCK_BYTES * (2 if in_place else 1), MOST_VARIANTS
+        if per_sample < 1 and all(getattr(each, "mostly_listed", False) for each in self.sources):
+            # Lists are seldom packed, and the work on so few of them would be all Python's.
+            most_bytes *= 12 if in_place else 4
+            most_variants *= 4 if in_place else 1
+        size = int(machine.block_bytes(most_bytes) / (per_sample * self.widest))
+        return min(max(size - size % 10, size % 10, 1), most_variants)
 
     def blocks(self, variants: Ints, size: int) -> Iterator[Ints]:
         """Cut ascending variants into blocks that each lie in one file."""

@@ -18,7 +18,6 @@ from gwasbf.io.text_lines import parse_fields
 
 PIECE_BYTES = 8 << 20
 LONGEST_LINE = 64 << 20
-_SPACES_TO_TABS = bytes.maketrans(b" \r\v\f", b"\t\t\t\t")
 _PLAIN_NUMBER = re.compile(r"-?[0-9]{1,18}")
 
 
@@ -77,11 +76,13 @@ def line_of_row(path: str, skip: int, row: int) -> int:
 
 
 def _parse(text: bytes, width: int, types: Mapping[int, pa.DataType]) -> pa.Table:
-    return parse_fields(text + b"\n", "\t", width, types, check_utf8=True)
+    return parse_fields(text + b"\n", "\t", width, types, check_utf8=True).combine_chunks()
 
 
 def _single_tabs(text: bytes) -> bytes:
-    text = text.translate(_SPACES_TO_TABS).strip(b"\t")
+    for space in (b" ", b"\r", b"\v", b"\f"):
+        text = text.replace(space, b"\t")
+    text = text.strip(b"\t")
     is_gap = np.frombuffer(text, np.uint8) <= ord("\n")
     if not (is_gap[1:] & is_gap[:-1]).any():
         return text

@@ -15,9 +15,11 @@ from gwasbf.io.sample_ids import FAM_COLUMNS
 from gwasbf.io.tables.cells import Column
 
 
-def _sexes(codes: Texts) -> Ints:
-    meaning = {code: SEX_CODES.get(code.lower(), UNKNOWN_SEX) for code in set(codes)}
-    return np.fromiter(map(meaning.__getitem__, codes), np.int8, len(codes))
+def _sexes(codes: pa.Array | pa.ChunkedArray | None, n_samples: int) -> Ints:
+    if codes is None:
+        return np.full(n_samples, UNKNOWN_SEX, np.int8)
+    known = pc.index_in(pc.ascii_lower(codes), pa.array(SEX_CODES)).fill_null(-1)
+    return np.array([*SEX_CODES.values(), UNKNOWN_SEX], np.int8)[known.to_numpy()]
 
 
 def _refuse_repeats(samples: Samples, where: Callable[[int, int], str]) -> Samples:
@@ -50,7 +52,7 @@ def labelled_samples(columns: Mapping[str, Column]) -> Samples:
             f"{ids.origin}, {ids.unit} {ids.lines[unnamed.argmax()]}: calls without a sample's ID; "
             "give each sample its own"
         )
-    sex = _sexes(texts.get("sex", np.full(len(unnamed), "0", object)))
+    sex = _sexes(columns["sex"].cells if "sex" in columns else None, len(unnamed))
     return _refuse_repeats(
         Samples(ids.origin, texts["iid"], texts.get("fid"), sex),
         lambda first, second: f"{ids.unit}s {ids.lines[first]} and {ids.lines[second]}",
@@ -65,9 +67,10 @@ def _read(path: str, skip: int, names: list[str], quoted: bool = False) -> Sampl
     parsed = read_columns(path, skip, len(names), dict.fromkeys(kept, pa.string()))
     if quoted:  # by R's write.table
         parsed = [pc.utf8_trim(cells, '"') for cells in parsed]
-    columns = {name: cells.to_numpy() for name, cells in zip(kept.values(), parsed, strict=True)}
+    by_name = dict(zip(kept.values(), parsed, strict=True))
+    sex = _sexes(by_name.pop("SEX", None), len(by_name["IID"]))
+    columns = {name: cells.to_numpy() for name, cells in by_name.items()}
     iid, fid, sid = columns.pop("IID"), columns.pop("FID", None), columns.pop("SID", None)
-    sex = _sexes(columns.pop("SEX", np.full(len(iid), "0", object)))
     samples = _refuse_repeats(
         Samples(path, iid, fid, sex, columns, sid=sid),
         lambda *rows: "lines " + " and ".join(str(line_of_row(path, skip, row)) for row in rows),

@@ -114,7 +114,8 @@ def _find_comments(batch: Batch, known: pa.Array) -> Bools:
     first = batch.column(0)
     comments = as_bools(pc.starts_with(first, "#"))
     if comments.any():
-        values = pa.concat_arrays([known, pa.array(["#N/A", "#NA"])])
+        labels = known.filter(pc.starts_with(known, "#"))
+        values = pa.concat_arrays([labels, pa.array(["#N/A", "#NA"])])
         comments &= ~as_bools(pc.is_in(first, value_set=values))
     return comments
 
