@@ -111,7 +111,10 @@ class Karyotype:
 
     def name(self, label: str) -> str:
         """Equal for all labels of one chromosome, such as `chrX` and `23`."""
-        name = canonical(label)
+        return self.decoded(canonical(label))
+
+    def decoded(self, name: str) -> str:
+        """A canonical name, or what it is a code for."""
         if self.autosomes is not None and name.isdecimal():
             beyond = int(name) - self.autosomes
             if 1 <= beyond <= len(PLINK_CODE_ORDER):

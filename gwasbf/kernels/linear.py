@@ -19,7 +19,7 @@ from gwasbf.kernels.intrinsics import INDEX, LANES, PANEL, WIDTHS, inlined, lowe
 from gwasbf.kernels.least_squares import Regression, Sums, sums_of_variant
 from gwasbf.kernels.listed import ListedBlock, SparseCalls, spread_list
 from gwasbf.kernels.packed import LOW_BITS, dense, pack
-from gwasbf.kernels.products import empty_panels, products
+from gwasbf.kernels.products import empty_panels, fill_panels, products
 
 # A difference this small a share of its terms has lost five digits: refit from residuals.
 CANCELLED = 1e-5
@@ -284,9 +284,7 @@ class LinearKernel:
         self.indicator = np.zeros(stops[-1], np.bool_)
         for first, each, members in zip(firsts, regressions, groups.members, strict=True):
             self.indicator[first : first + len(each.indicator)] = each.indicator
-            rows = np.flatnonzero(members)
-            for column, values in enumerate([*each.basis.T, *each.residuals.T], first):
-                self.panels[column // PANEL, rows, column % PANEL] = values
+            fill_panels(self.panels, members, [*each.basis.T, *each.residuals.T], first)
 
     def sums(self, block: Block, tally: Tally, codings: Sequence[str]) -> Sums:
         """Variants × traits, with the traits of each regression in turn."""

@@ -1,7 +1,7 @@
 """What the logistic kernels compute, in plain NumPy, one model at a time."""
 
 import numpy as np
-from scipy.special import expit, log_expit
+from scipy import special
 
 from gwasbf.core.arrays import Floats
 from gwasbf.kernels.logistic import Design, Pass, Sums, Tally
@@ -13,8 +13,8 @@ def accumulate(design: Design, snp: int, coefficients: Floats, kind: Pass) -> Su
     used = (design.signs != 0) & ~np.isnan(terms[0])
     columns, signs = np.vstack([design.basis, terms])[:, used], design.signs[used]
     log_odds = coefficients @ columns
-    fitted = expit(log_odds)
-    weights, residuals = fitted * expit(-log_odds), signs * expit(-signs * log_odds)
+    fitted = special.expit(log_odds)
+    weights, residuals = fitted * special.expit(-log_odds), signs * special.expit(-signs * log_odds)
     if kind >= Pass.FIRTH:
         information = (columns * weights) @ columns.T
         leverages = weights * (columns * np.linalg.solve(information, columns)).sum(axis=0)
@@ -22,7 +22,7 @@ def accumulate(design: Design, snp: int, coefficients: Floats, kind: Pass) -> Su
             weights, residuals = weights * (1 + leverages), residuals + leverages * (0.5 - fitted)
         else:
             weights = (residuals / (1 - leverages)) ** 2
-    value = log_expit(signs * log_odds).sum()
+    value = special.log_expit(signs * log_odds).sum()
     return Sums(value, columns @ residuals, (columns * weights) @ columns.T)
 
 

@@ -5,11 +5,12 @@ run along the matrix's columns, so every sum adds its samples in file order. A v
 therefore the same bits whatever its neighbours, the tiling or the number of threads.
 """
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from gwasbf.core.arrays import Floats, Ints
+from gwasbf.core.arrays import Bools, Floats, Ints
 from gwasbf.core.genotypes import Block, coding_values
 from gwasbf.kernels import intrinsics as llvm
 from gwasbf.kernels.compiling import cgutils, helper, kernel
@@ -28,6 +29,19 @@ _DOSAGE_ROW = TILE + LANES  # off a power of two, or the strip's rows would shar
 def empty_panels(n_samples: int, n_columns: int) -> Floats:
     """Zeros, panels × samples × PANEL, on a cache-line boundary. Samples fill whole words."""
     return aligned_zeros((-(-n_columns // PANEL), 32 * -(-n_samples // 32), PANEL))
+
+
+def fill_panels(panels: Floats, members: Bools, columns: Iterable[Floats], first: int = 0) -> None:
+    """From the `first` column on. Each has a value for each member."""
+    rows = np.flatnonzero(members)
+    for column, values in enumerate(columns, first):
+        panels[column // PANEL, rows, column % PANEL] = values
+
+
+def panels_of(members: Bools, columns: Sequence[Floats]) -> Floats:
+    panels = empty_panels(len(members), len(columns))
+    fill_panels(panels, members, columns)
+    return panels
 
 
 @inlined()

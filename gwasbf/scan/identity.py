@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gwasbf.core.chromosomes import canonical
+from gwasbf.core.chromosomes import PLINK_CODE_ORDER, canonical
 from gwasbf.core.shards import Shard
 from gwasbf.options.base import flag
 from gwasbf.options.commands import options_of
@@ -99,8 +99,9 @@ def describe_variants(
         "autosomes": genome.karyotype.autosomes,
         "not_autosomal": sorted(genome.names[index] for index in on if genome.kinds[index]),
         "numbered_sex_chromosome": any(
-            canonical(genome.labels[index]).isdecimal() != genome.names[index].isdecimal()
+            canonical(genome.labels[index]).isdecimal()
             for index in on
+            if genome.names[index] in PLINK_CODE_ORDER
         ),
     }
 

@@ -1,6 +1,6 @@
 """SciPy's linear algebra, for the modules that every scan imports. Only mixed models use it."""
 
-import scipy.special  # noqa: F401  It loads SciPy's BLAS, whose threads can then be limited.
+from scipy import special  # noqa: F401  It loads SciPy's BLAS, whose threads can then be limited.
 
 from gwasbf.core.late import LateModule
 

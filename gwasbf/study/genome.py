@@ -35,9 +35,9 @@ class Genome:
         distinct = pc.unique(genotypes.variants["chrom"])
         spellings = distinct.to_pylist()
         spelling = pc.index_in(genotypes.variants["chrom"], distinct).to_numpy()
-        plain = _distinct([canonical(label) for label in spellings], spelling)
-        reading = read_karyotype(genotypes, *plain, options)
-        named = [reading.karyotype.name(label) for label in spellings]
+        plain = list(map(canonical, spellings))
+        reading = read_karyotype(genotypes, *_distinct(plain, spelling), options)
+        named = list(map(reading.karyotype.decoded, plain))
         names, chromosome = _distinct(named, spelling)
         first = dict(zip(reversed(named), reversed(spellings), strict=True))
         kinds = np.array([reading.karyotype.kinds[name] for name in names], np.int8)

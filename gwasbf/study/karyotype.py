@@ -306,7 +306,7 @@ def read_karyotype(
         rule = _why_no_codes(found)
     if rule:
         log.info(rule)
-    name_of = Karyotype(autosomes).name
+    name_of = Karyotype(autosomes).decoded
     if mirrored := found.mirrored([name_of(name) for name in given], stated is not None):
         _warn_of_mirror(mirrored)
     sources = found.by_name, read, mirrored, given  # the later overrules the earlier

@@ -58,7 +58,7 @@ def unpacked(path: str, offset: int = 0) -> Iterator[IO[bytes]]:
     with opened(path) as file, _blaming(path):
         is_packed = os.pread(file.fileno(), 2, 0) == GZIP_MAGIC
         file.seek(offset)
-        # gzip's own readline is slow, and a draft assembly has a header line for each contig.
+        # gzip's own readline is slow.
         yield io.BufferedReader(gzip.GzipFile(fileobj=file)) if is_packed else file
 
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 
 from gwasbf.core.errors import GwasbfError
 from gwasbf.core.log import log
@@ -10,7 +10,8 @@ from gwasbf.core.messages import counted
 
 USUAL = ("DS", "GT")
 OTHER_DOSAGES = ("HDS", "GP")
-Layout = tuple[str, tuple[str, ...]]  # a record's chromosome, and its FORMAT keys
+Keys = tuple[str, ...]  # of a FORMAT column
+Layout = tuple[str, Keys]  # with the record's chromosome
 
 
 @functools.lru_cache(1024)
@@ -30,16 +31,16 @@ def fields_to_read(present: tuple[str, ...], asked: str | None) -> tuple[str, ..
     return tuple(field for field in dict.fromkeys(wanted) if field in present)
 
 
-def _refuse_absent(path: str, layouts: Mapping[Layout, int], asked: str | None) -> None:
-    present = {field for _, fields in layouts for field in fields}
+def _refuse_absent(path: str, formats: Iterable[Keys], asked: str | None) -> None:
+    present = {field for fields in formats for field in fields}
     if present.isdisjoint(USUAL + OTHER_DOSAGES):
         raise GwasbfError(f"{path}: no record has a GT, DS, HDS or GP field")
     if asked and asked not in present:
         raise GwasbfError(f"{path}: no record has a {asked} field; leave out --vcf-field")
 
 
-def _warn_of_unread_dosages(path: str, layouts: Mapping[Layout, int]) -> None:
-    of_calls = (fields for _, fields in layouts if fields_to_read(fields, None) == ("GT",))
+def _warn_of_unread_dosages(path: str, formats: Iterable[Keys]) -> None:
+    of_calls = (fields for fields in formats if fields_to_read(fields, None) == ("GT",))
     beside_calls = set[str]().union(*of_calls)
     if unread := [field for field in OTHER_DOSAGES if field in beside_calls]:
         log.warning(
@@ -64,9 +65,11 @@ def review_fields(
     """Say what is read and what is passed over. Returns whether any record gives dosages."""
     if not layouts:
         return False
-    _refuse_absent(path, layouts, asked)
-    read = Counter[str | None]()
+    formats, read = Counter[Keys](), Counter[str | None]()
     for (_, fields), count in layouts.items():
+        formats[fields] += count
+    _refuse_absent(path, formats, asked)
+    for fields, count in formats.items():
         read[next(iter(fields_to_read(fields, asked)), None)] += count
     if unread := read.pop(None, 0):
         log.warning(
@@ -75,6 +78,6 @@ def review_fields(
         )
     log.info(f"{path} is read from its {' or '.join(str(f) for f, _ in read.most_common())} field.")
     if not asked:
-        _warn_of_unread_dosages(path, layouts)
+        _warn_of_unread_dosages(path, formats)
     _warn_of_unknown_ploidy(path, [each for each in layouts if each[0] in haploid_labels], asked)
     return bool(read.keys() - {"GT"})

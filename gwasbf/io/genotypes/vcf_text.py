@@ -1,6 +1,6 @@
 """A VCF's header, and the checks that htslib leaves out."""
 
-import functools
+import io
 import itertools
 import os
 import re
@@ -28,6 +28,7 @@ READ_AHEAD_BYTES = 1 << 20  # more than a block and the buffers before it
 BGZF_HEADER = re.compile(rb"\x1f\x8b\x08\x04.{8}BC\x02\x00(..)", re.DOTALL)
 NO_ALT = (".", *ANY_OTHER)
 _PROBED_LINES, _PROBED_BYTES = 1000, 1 << 20
+_PIECE_BYTES = 1 << 13
 _CALL = re.compile(rb"\t[/|]?([\d.]+(?:[/|][\d.]+)*)")
 _END = re.compile(rb"(?:^|;)END=([0-9]{1,18})(?:;|$)")
 
@@ -56,7 +57,9 @@ class Query(NamedTuple):
 
 
 def _lines(file: IO[bytes]) -> Iterator[bytes]:
-    return iter(functools.partial(file.readline, LONGEST_LINE), b"")
+    """Read many at a time, since a draft assembly has a header line for each contig."""
+    pieces = iter(lambda: file.read(_PIECE_BYTES) + file.readline(LONGEST_LINE), b"")
+    return itertools.chain.from_iterable(map(io.BytesIO, pieces))
 
 
 def text_version(path: str) -> tuple[int, ...] | None:

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from gwasbf.core.arrays import Floats, Ints
-from gwasbf.core.genotypes import NO_CALL, Block, coding_values
-from gwasbf.kernels.counts import Tally, coded_moments
-from gwasbf.kernels.intrinsics import PANEL
-from gwasbf.kernels.packed import SampleChoice, dense, pack
-from gwasbf.kernels.products import empty_panels, products
+from gwasbf.core.genotypes import Block, coding_values
+from gwasbf.kernels.counts import Tally
+from gwasbf.kernels.filled_products import FilledProducts
+from gwasbf.kernels.packed import SampleChoice, dense
+from gwasbf.kernels.products import panels_of, products
 from gwasbf.models.fits import LinearProblem, NullFit, TestSpec
 from gwasbf.models.glmm.null import joined
 from gwasbf.models.lmm.iterative_solving import Calibrated
@@ -22,8 +22,6 @@ from gwasbf.stats.logistic.scores import LogisticScores
 from gwasbf.stats.mixed.fixed_h2 import centre_calls
 from gwasbf.study.trait_groups import TraitGroup
 
-_IS_MISSING = np.eye(4)[NO_CALL]
-
 
 class IterativeScores(LogisticScores):
     """A run that kept the GRM's genotypes gives it a `solver`."""
@@ -32,13 +30,6 @@ class IterativeScores(LogisticScores):
 
     def solve(self, rows: Floats) -> Floats:
         return self.solver(rows)
-
-
-def _panels(columns: Floats, group: TraitGroup) -> Floats:
-    panels, rows = empty_panels(len(group.members), columns.shape[1]), np.flatnonzero(group.members)
-    for column, values in enumerate(columns.T):
-        panels[column // PANEL, rows, column % PANEL] = values
-    return panels
 
 
 class IterativeGlmmFit(NullFit):
@@ -61,26 +52,20 @@ class IterativeGlmmFit(NullFit):
         residuals = null.free(null.residuals[None].copy())
         parts = null.basis.T, self._axes, residuals, null.scale[None]
         self._ends = np.cumsum([len(part) for part in parts])
-        self._panels = _panels((np.vstack(parts) * null.scale).T, group)
-        self._weights = _panels(null.scale[:, None] ** 2, group)
+        self._panels = panels_of(group.members, [*np.vstack(parts) * null.scale])
+        self._weights = panels_of(group.members, [null.scale**2])
 
     def _products(self, block: Block, tally: Tally) -> tuple[Floats, Floats, Floats]:
         """Each SNP's sum of squares, plain and weighted, and its products with the panels.
 
         A missing call is at the mean. Only the plain sum is centred.
         """
-        values, total, sum_squares = coding_values(self.spec.coding), tally.total, tally.sum_squares
-        if tally.codes is not None:
-            (total,), ((sum_squares,),) = coded_moments(tally.codes, values[None])
-        crossed = products(block, values, self._panels)
-        weighted = products(block, values, self._weights, power=2)[:, 0]
-        if len(gaps := np.flatnonzero(tally.n < len(self._null.scale))):
-            calls = block.data[gaps] if block.is_packed else pack(block.data[gaps], np.inf)
-            absent = products(Block(block.n_samples, calls), _IS_MISSING, self._panels)
-            means = (total / np.maximum(tally.n, 1))[gaps]
-            crossed[gaps] += means * absent
-            weighted[gaps] += means[:, 0] ** 2 * absent[:, self._ends[-1] - 1]
-        return sum_squares[:, 0], weighted, crossed
+        coding, n = self.spec.coding, len(self._null.scale)
+        means, sum_squares, crossed, absent = FilledProducts.of(
+            block, tally, n, coding, self._panels
+        )
+        weighted = products(block, coding_values(coding), self._weights, power=2)[:, 0]
+        return sum_squares, weighted + means**2 * absent[:, self._ends[-1] - 1], crossed
 
     def _solved(self, block: Block, along: Floats, factor: Floats) -> tuple[Floats, Floats]:
         """A⁻¹z as the calibration has it, and the step of one allele. Each row is on its own."""

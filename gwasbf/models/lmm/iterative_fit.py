@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from gwasbf.core.arrays import Floats
-from gwasbf.core.genotypes import NO_CALL, Block, coding_values
-from gwasbf.kernels.counts import Tally, coded_moments
-from gwasbf.kernels.intrinsics import PANEL
+from gwasbf.core.genotypes import Block
+from gwasbf.kernels.counts import Tally
+from gwasbf.kernels.filled_products import FilledProducts
 from gwasbf.kernels.least_squares import Sums
-from gwasbf.kernels.packed import pack
-from gwasbf.kernels.products import empty_panels, products
+from gwasbf.kernels.products import panels_of
 from gwasbf.models.fits import NullFit, TestSpec
 from gwasbf.models.residuals import Projection
 from gwasbf.stats.estimates import Estimates, Note
@@ -22,7 +21,6 @@ from gwasbf.study.trait_groups import TraitGroup
 
 COLLINEAR = 1e-9  # of a SNP's variance: a difference of squares resolves no less
 OVERWHELMING = 0.9  # a SNP's share of RSS0, past which the factor's error would swamp RSS1
-_IS_MISSING = np.eye(4)[NO_CALL]
 
 
 @dataclass(frozen=True)
@@ -43,10 +41,7 @@ class IterativeFit(NullFit):
         y, solved = group.regression.residuals, np.column_stack([fit.solved for fit in fits])
         parts = group.regression.basis[:, 1:], axes, y, solved
         self._ends = np.cumsum([part.shape[1] for part in parts])
-        self._panels = empty_panels(len(group.members), self._ends[-1])
-        rows = np.flatnonzero(group.members)
-        for column, values in enumerate(values for part in parts for values in part.T):
-            self._panels[column // PANEL, rows, column % PANEL] = values
+        self._panels = panels_of(group.members, [column for part in parts for column in part.T])
         self._plain_rss = np.array([column @ column for column in y.T.copy()])
         self._rss = np.array(
             [column @ fit.solved for column, fit in zip(y.T.copy(), fits, strict=True)]
@@ -57,21 +52,6 @@ class IterativeFit(NullFit):
         """The calibrated factor takes Px for a multiple of x, and so do its tails."""
         plain = Projection.least_squares(self.groups[0].regression.basis, complete_cases=False)
         return [(plain, fit.solved) for fit in self._fits]
-
-    def _centred_products(self, block: Block, tally: Tally) -> tuple[Floats, Floats]:
-        """Each SNP's sum of squares and its products, with missing calls at its mean.
-
-        Every column sums to 0, so the SNP need not be centred for its products.
-        """
-        values, total, sum_squares = coding_values(self.spec.coding), tally.total, tally.sum_squares
-        if tally.codes is not None:
-            (total,), ((sum_squares,),) = coded_moments(tally.codes, values[None])
-        crossed = products(block, values, self._panels)
-        if len(gaps := np.flatnonzero(tally.n < self._n)):
-            calls = block.data[gaps] if block.is_packed else pack(block.data[gaps], np.inf)
-            absent = products(Block(block.n_samples, calls), _IS_MISSING, self._panels)
-            crossed[gaps] += (total / np.maximum(tally.n, 1))[gaps] * absent
-        return sum_squares[:, 0], crossed
 
     def _denominator(
         self, trait: int, sxx: Floats, along: Floats, plain_sxy: Floats, sxy: Floats
@@ -91,7 +71,9 @@ class IterativeFit(NullFit):
         return found
 
     def test_snps(self, block: Block, tally: Tally) -> Estimates:
-        sum_squares, crossed = self._centred_products(block, tally)
+        # Every column sums to 0, so the SNP need not be centred for its products.
+        filled = FilledProducts.of(block, tally, self._n, self.spec.coding, self._panels)
+        sum_squares, crossed = filled.sum_squares, filled.crossed
         covariates, along, plain_sxy, sxy, _ = np.split(crossed, self._ends, axis=1)
         sxx = sum_squares - (covariates**2).sum(axis=1)
         sxx[sxx < COLLINEAR * sum_squares] = 0
