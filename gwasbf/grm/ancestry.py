@@ -9,9 +9,8 @@ from gwasbf.core.arrays import Bools, Floats, Ints
 from gwasbf.core.genotypes import Block, coding_values
 from gwasbf.grm.source import GrmSource
 from gwasbf.kernels.counts import tally_of
-from gwasbf.kernels.packed import dense, pack, unpack
+from gwasbf.kernels.packed import centre_calls, dense, pack, unpack
 from gwasbf.stats.iterative.krylov import leading_span
-from gwasbf.stats.mixed.fixed_h2 import centre_calls
 from gwasbf.study.cohort import Cohort
 from gwasbf.study.genotypes import Genotypes
 

@@ -5,9 +5,8 @@ import numpy as np
 from gwasbf.core.arrays import Floats, Ints
 from gwasbf.core.genotypes import Block
 from gwasbf.kernels.least_squares import residualize
-from gwasbf.kernels.packed import dense
+from gwasbf.kernels.packed import centre_calls, dense
 from gwasbf.stats.iterative.calibration import COMMON
-from gwasbf.stats.mixed.fixed_h2 import centre_calls
 from gwasbf.study.genotypes import Genotypes
 from gwasbf.study.ploidy import Ploidy
 

@@ -8,10 +8,8 @@ import numpy as np
 from gwasbf.core.arrays import Bools, Ints
 from gwasbf.core.errors import GwasbfError
 from gwasbf.core.log import log
-from gwasbf.grm.duplicates import identical_by_kinship, identical_by_snps, without_copies
 from gwasbf.grm.matrices import Kinship, build_kinship
 from gwasbf.grm.standardized import StandardizedSnps, kinship_features, standardized
-from gwasbf.grm.supplied import read_supplied_kinship
 from gwasbf.io.genotypes.opening import open_genotypes
 from gwasbf.io.sample_ids import match_samples
 from gwasbf.options.genotypes import KARYOTYPE
@@ -129,6 +127,10 @@ def _too_few_pass(listed: StandardizedSnps, panel: Bools, cohort: Cohort, machin
 
 def load_grm(study: Study, options: ModelOptions, machine: Machine) -> tuple[Study, GrmSource]:
     """The study without the samples that the GRM lacks or that are copies, and the GRM's source."""
+    # Here, since every scan imports this module and only a mixed model needs them.
+    from gwasbf.grm.duplicates import identical_by_kinship, identical_by_snps, without_copies
+    from gwasbf.grm.supplied import read_supplied_kinship
+
     files: list[str] = []
     if options.kinship is not None:
         options.refuse(["kinship_bfile", "standardize"], "cannot be used with --kinship")

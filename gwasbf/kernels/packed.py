@@ -116,6 +116,15 @@ def dense(block: Block, coding: str = "additive", dtype: type = np.float64) -> F
     return unpack(hard_calls(block), coding_values(coding), dtype)
 
 
+def centre_calls(terms: Floats) -> Floats:
+    """In place: centred on the last axis, with a missing call at the mean."""
+    absent = np.isnan(terms)
+    terms[absent] = 0
+    terms -= (terms.sum(axis=-1) / np.maximum(terms.shape[-1] - absent.sum(axis=-1), 1))[..., None]
+    terms[absent] = 0
+    return terms
+
+
 def sample_masks(members: Bools) -> Words:
     """For each row of `members`, words that have the low bit of each member's call set."""
     codes = np.zeros((len(members), 32 * -(-members.shape[1] // 32), 2), np.bool_)

@@ -9,12 +9,11 @@ import numpy as np
 from gwasbf.core.arrays import Bools, Floats, Ints
 from gwasbf.core.genotypes import Block
 from gwasbf.kernels.counts import SampleGroups
-from gwasbf.kernels.packed import SampleChoice, dense
+from gwasbf.kernels.packed import SampleChoice, centre_calls, dense
 from gwasbf.models.residuals import NullResiduals
 from gwasbf.options.priors import Priors
 from gwasbf.stats.bayes_factors import conjugate_log10_bf, wakefield_log10_bf
 from gwasbf.stats.estimates import Estimates, Note
-from gwasbf.stats.mixed.fixed_h2 import centre_calls
 from gwasbf.stats.tails import chi2_from_neg_log10_p, f_neg_log10_p, t_neg_log10_p
 from gwasbf.stats.valid_tails import NEGLIGIBLE, Noise, is_unequal, valid_t
 

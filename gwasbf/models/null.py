@@ -162,7 +162,7 @@ class NullModel:
         """For `loci --joint`: one of a fit's traits with more covariates, at the same h² or τ."""
         raise NotImplementedError
 
-    def draws(self, group: TraitGroup, rng: np.random.Generator, count: int) -> Floats:
+    def draws(self, group: TraitGroup, rng: "np.random.Generator", count: int) -> Floats:
         """Draws × samples of a group's one trait, with no SNP associated, for --permutations.
 
         By default they are shuffled residuals (Freedman and Lane 1983).

@@ -125,7 +125,7 @@ class Genotypes:
         most_bytes, most_variants = BLOCK_BYTES * (2 if in_place else 1), MOST_VARIANTS
         if per_sample < 1 and all(getattr(each, "mostly_listed", False) for each in self.sources):
             # Lists are seldom packed, and the work on so few of them would be all Python's.
-            most_bytes *= 12 if in_place else 4
+            most_bytes *= 8 if in_place else 4
             most_variants *= 4 if in_place else 1
         size = int(machine.block_bytes(most_bytes) / (per_sample * self.widest))
         return min(max(size - size % 10, size % 10, 1), most_variants)

@@ -12,14 +12,13 @@ from gwasbf.commands.settest.members import SnpSet, variants_of
 from gwasbf.core.arrays import Bools, Floats, Ints
 from gwasbf.core.genotypes import Block
 from gwasbf.kernels.counts import Tally, tally_of
-from gwasbf.kernels.packed import SampleChoice, dense
+from gwasbf.kernels.packed import SampleChoice, centre_calls, dense
 from gwasbf.kernels.sparse import SparseCalls, sparse_calls
 from gwasbf.models.fits import NullFit, carriers_of
 from gwasbf.models.set_corrections import is_doubtful, with_valid_tail
 from gwasbf.models.sets import Burden, SetQuery, SetResult, SetScores
 from gwasbf.options.commands.settest import SettestOptions
 from gwasbf.scan.loop import LOW_COUNT
-from gwasbf.stats.mixed.fixed_h2 import centre_calls
 from gwasbf.stats.set_blends import BURDEN, RHOS, SKAT
 from gwasbf.stats.set_calls import SetCalls
 from gwasbf.study.ploidy import Alleles

@@ -18,7 +18,7 @@ from gwasbf.io.tables.cells import Column
 def _sexes(codes: pa.Array | pa.ChunkedArray | None, n_samples: int) -> Ints:
     if codes is None:
         return np.full(n_samples, UNKNOWN_SEX, np.int8)
-    known = pc.index_in(pc.ascii_lower(codes), pa.array(SEX_CODES)).fill_null(-1)
+    known = pc.index_in(pc.ascii_lower(codes), pa.array([*SEX_CODES])).fill_null(-1)
     return np.array([*SEX_CODES.values(), UNKNOWN_SEX], np.int8)[known.to_numpy()]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from gwasbf.core.arrays import Bools, Floats, Ints
 from gwasbf.kernels.counts import Tally
+from gwasbf.kernels.packed import centre_calls
 from gwasbf.models.fits import DenseFit, LinearProblem, TestSpec
 from gwasbf.models.glmm.null import joined
 from gwasbf.models.listing import ListingFit
@@ -18,7 +19,6 @@ from gwasbf.stats.estimates import Estimates
 from gwasbf.stats.logistic.exact_mixed import FactoredScores, ListedScores
 from gwasbf.stats.logistic.score_tests import Scored, score_estimates, untestable
 from gwasbf.stats.logistic.scores import LogisticScores
-from gwasbf.stats.mixed.fixed_h2 import centre_calls
 from gwasbf.stats.mixed.listed import ListedTerms
 from gwasbf.stats.set_logistic import SolvedLogisticSnps, SparseLogisticSnps
 from gwasbf.study.trait_groups import TraitGroup

@@ -8,7 +8,7 @@ from gwasbf.core.arrays import Floats, Ints
 from gwasbf.core.genotypes import Block, coding_values
 from gwasbf.kernels.counts import Tally
 from gwasbf.kernels.filled_products import FilledProducts
-from gwasbf.kernels.packed import SampleChoice, dense
+from gwasbf.kernels.packed import SampleChoice, centre_calls, dense
 from gwasbf.kernels.products import panels_of, products
 from gwasbf.models.fits import LinearProblem, NullFit, TestSpec
 from gwasbf.models.glmm.null import joined
@@ -19,7 +19,6 @@ from gwasbf.stats.estimates import Estimates, Note
 from gwasbf.stats.iterative.calibration import COMMON, split_squares
 from gwasbf.stats.logistic.score_tests import Scored, score_estimates, untestable
 from gwasbf.stats.logistic.scores import LogisticScores
-from gwasbf.stats.mixed.fixed_h2 import centre_calls
 from gwasbf.study.trait_groups import TraitGroup
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from gwasbf.core.arrays import Bools, Floats
 from gwasbf.kernels.counts import Tally
+from gwasbf.kernels.packed import centre_calls
 from gwasbf.models.fits import LinearProblem, TestSpec
 from gwasbf.models.listing import ListingFit
 from gwasbf.models.residuals import Projection
@@ -21,7 +22,6 @@ from gwasbf.stats.mixed.fixed_h2 import (
     Prepared,
     SingleSums,
     Whitened,
-    centre_calls,
 )
 from gwasbf.stats.mixed.interaction import MixedInteraction
 from gwasbf.stats.mixed.listed import ListedTerms

@@ -7,13 +7,14 @@ import numpy as np
 from gwasbf.core.arrays import Floats
 from gwasbf.core.genotypes import Block
 from gwasbf.kernels.counts import Tally
+from gwasbf.kernels.packed import centre_calls
 from gwasbf.models.fits import TestSpec
 from gwasbf.models.lmm.exact_fit import by_value, with_h2
 from gwasbf.models.lmm.whitenings import without_scaffold
 from gwasbf.models.pools import Batch, PoolCalls, PooledFit
 from gwasbf.models.residuals import GROUPED_SCREEN, NullResiduals, Projection
 from gwasbf.stats.estimates import Estimates
-from gwasbf.stats.mixed.fixed_h2 import Prepared, Whitened, centre_calls
+from gwasbf.stats.mixed.fixed_h2 import Prepared, Whitened
 from gwasbf.stats.normality import fewest_carriers
 from gwasbf.stats.whitening import Downdated, Spectral
 from gwasbf.study.trait_groups import TraitGroup

@@ -19,15 +19,6 @@ if TYPE_CHECKING:  # scipy.sparse is slow to load
 ROUNDED_AWAY = 1e-13  # of RSS0: a smaller RSS1 is the subtraction's rounding
 
 
-def centre_calls(terms: Floats) -> Floats:
-    """In place: centred on the last axis, with a missing call at the mean."""
-    absent = np.isnan(terms)
-    terms[absent] = 0
-    terms -= (terms.sum(axis=-1) / np.maximum(terms.shape[-1] - absent.sum(axis=-1), 1))[..., None]
-    terms[absent] = 0
-    return terms
-
-
 def for_each_trait(values: Floats, n_traits: int) -> Floats:
     return np.broadcast_to(values[..., None], (*values.shape, n_traits))
 
