@@ -65,6 +65,23 @@ assert len(threadpoolctl.threadpool_info()) == before
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
+def test_a_scan_takes_scipys_special_functions_without_their_package(study):
+    program = """
+import sys, threadpoolctl
+from gwasbf.cli.main import main
+main()
+from scipy import special
+assert "scipy.special" not in sys.modules
+libraries, erfcx = len(threadpoolctl.threadpool_info()), special.erfcx
+assert special.logsumexp([2.0]) == 2
+import scipy.linalg, scipy.special, scipy.stats
+assert scipy.special.erfcx(3) == erfcx(3) and scipy.stats.chi2.sf(0, 1) == 1
+assert len(threadpoolctl.threadpool_info()) == libraries
+"""
+    command = [sys.executable, "-c", program, "assoc", *map(str, study[1])]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+
+
 def test_standard_output_holds_the_table_and_nothing_else(study):
     done = run_cli("assoc", *study[1])
     frame = pd.read_csv(io.StringIO(done.stdout), sep="\t", dtype={"chrom": str, "note": str})

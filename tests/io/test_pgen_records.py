@@ -104,6 +104,36 @@ def test_a_flagged_dosage_above_two_is_found_wherever_it_is(sample):
     assert pgen_dosages.decode_dosages(records, first, calls, out, np.array([0])) == 0
 
 
+def decoded_list(record, n):
+    """Of a record that lists heterozygotes among reference calls. None if it is refused."""
+    data, first = np.frombuffer(record + bytes(pgen.SPARE_BYTES), np.uint8).copy(), np.array([0])
+    records = pgen.Records(data, np.array([0, len(record)]), np.array([4], np.uint8), first, n)
+    found = pgen.decode_lists(records, first, np.array([n]), stops := np.array([0]))
+    return found.samples.tolist() if stops[0] == len(record) else None
+
+
+@pytest.mark.parametrize(
+    ("step", "second"),
+    [
+        (b"\x7f", 132),
+        (b"\x80\x01", 133),
+        (b"\xff\xff\x01", 32_772),
+        (b"\x00", None),  # the same sample again
+        (b"\x80", None),  # it runs past the record
+        (b"\xff\xff\x03", None),  # beyond the samples
+        (b"\x81" + b"\x80" * 9 + b"\x00", None),  # longer than any number
+    ],
+)
+def test_a_step_between_listed_samples(step, second):
+    assert decoded_list(b"\x02\x05\x00\x05" + step, 60_000) == (second and [5, second])
+
+
+@pytest.mark.parametrize(("step", "is_read"), [(b"\x7f", True), (b"\x80", False)])
+def test_a_group_of_one_byte_steps_is_held_to_that(step, is_read):
+    record = b"\x41" + b"\x00\x00\x00\x01" + b"\x00" + b"\x55" * 17 + b"\x01" * 62 + step
+    assert decoded_list(record, 60_000) == ([*range(63), 189, 256] if is_read else None)
+
+
 def test_a_record_with_a_wrong_byte_is_read_or_refused_by_name(tmp_path):
     path, rng, refused = write(tmp_path, 300, True, True), np.random.default_rng(0), 0
     source, whole = source_of(path), path.read_bytes()

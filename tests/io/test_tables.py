@@ -9,6 +9,7 @@ import zipfile
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from gwasbf.core.errors import GwasbfError
@@ -235,3 +236,15 @@ def test_garbled_parts_of_a_workbook_never_crash(read):
         except GwasbfError:
             refused += 1
     assert refused > 30
+
+
+@pytest.mark.parametrize("threads", [1, 2, 7])
+@pytest.mark.parametrize("end", ["", "\n", "\n" * 5000])
+def test_threads_parse_every_line_once(monkeypatch, threads, end):
+    monkeypatch.setattr(text_lines, "_WORTH_A_THREAD", 16)
+    monkeypatch.setattr(pa, "cpu_count", lambda: threads)
+    names = ["x" * 3000 if row in (0, 150) else f"é{row}" for row in range(200)]
+    lines = "\n".join(f"{name}\t{row}" for row, name in enumerate(names)) + end
+    types = {0: pa.string(), 1: pa.int64()}
+    found = text_lines.parse_fields(lines.encode(), "\t", 2, types, check_utf8=True)
+    assert found.to_pydict() == {"0": names, "1": list(range(200))}

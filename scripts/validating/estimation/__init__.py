@@ -64,6 +64,7 @@ CHECKS = [
     Check("ldsc-correlation", ld_score.check_correlation),
     Check("credible-sets", check_credible_sets, has_quick_form=True),
     Check("sets-polygenic", fine_mapped_loci.check_polygenic_background),
+    Check("sets-weak-genes", fine_mapped_loci.check_weak_genes),
     Check("sets-iterative", fine_mapped_loci.check_iterative_sets),
     Check("sets-missing-calls", fine_mapped_loci.check_missing_calls),
     Check("sets-few-cases", fine_mapped_loci.check_few_cases),

@@ -78,10 +78,14 @@ class Design:
     def analyse(self, traits: Floats, **options: Any) -> pd.DataFrame:
         return self.fine_map(traits, self.loci(traits, **options), **options)
 
+    def true_sets(self, rows: pd.DataFrame, causal: Ints) -> pd.Series:
+        """For each set of the traits that have causes, whether it holds one."""
+        truth = {(f"t{t}", name) for t, own in enumerate(causal) for name in self.names[own]}
+        return judged_sets(rows[rows.trait.isin({trait for trait, _ in truth})], truth).holds
+
     def judge(self, what: str, rows: pd.DataFrame, causal: Ints, least_found: float) -> Finding:
         """`least_found` is the share of the causes that must have a set, so that caution fails."""
-        truth = {(f"t{t}", name) for t, own in enumerate(causal) for name in self.names[own]}
-        holds = judged_sets(rows[rows.trait.isin({trait for trait, _ in truth})], truth).holds
+        holds = self.true_sets(rows, causal)
         return Finding(
             what,
             f"{holds.sum():.0f} of {len(holds)} sets hold one of the {causal.size} causes",
@@ -118,6 +122,20 @@ def check_polygenic_background(trial: Trial) -> Iterator[Finding]:
     polygenic_rows = rows[rows.trait.str[1:].astype(int) >= count]
     yield _few_sets("Mice, purely polygenic", polygenic_rows, count, MOST_POLYGENIC_SETS)
     yield _spare_effects(rows)
+
+
+def check_weak_genes(trial: Trial) -> Iterator[Finding]:
+    """Few get a set, so the background's false sets are a larger share. Their number is held."""
+    mice, count = Design.of(gemma_mice(trial), WIDE_WINDOWS), 20
+    for share in (0.03, 0.02, 0.01):
+        traits, causal = mice.normal_traits(trial, count, 3, share, 0.4)
+        holds = mice.true_sets(mice.analyse(traits, model="lmm", maf=0.01), causal)
+        yield Finding(
+            f"Mice, three causes of {share:.0%} each, in {count} traits",
+            f"{holds.sum():.0f} of {len(holds)} sets hold one of the {causal.size} causes",
+            f"at most {MOST_POLYGENIC_SETS:g} false sets a trait",
+            len(holds) - holds.sum() <= MOST_POLYGENIC_SETS * count,
+        )
 
 
 def check_iterative_sets(trial: Trial) -> Iterator[Finding]:
