@@ -61,9 +61,10 @@ def parse_fields(
             ),
         )
 
-    # Arrow's own threads would refuse a line that is longer than their blocks.
+    # Arrow's own threads would refuse a line that is longer than their blocks. A part starts with
+    # the line feed before it, or Arrow would drop a byte order mark there.
     step = max(len(text) // pa.cpu_count() + 1, _WORTH_A_THREAD)
-    starts = sorted({text.rfind(b"\n", 0, at) + 1 for at in range(0, len(text) or 1, step)})
+    starts = sorted({max(text.rfind(b"\n", 0, at), 0) for at in range(0, len(text) or 1, step)})
     if len(starts) == 1:
         return parse(0, len(text))
     with ThreadPoolExecutor(len(starts)) as pool:

@@ -75,22 +75,24 @@ def sample_list(
             sample += np.int64(data[firsts + group * width + byte]) << 8 * byte
         i, stop = group * _GROUP + 1, min(group * _GROUP + _GROUP, count)
         samples[i - 1] = sample
-        shift = shifts = 0
+        shift = too_long = 0
+        # A group of one-byte steps is a plain running sum.
         if stop < count and not data[extra + group] and at + _GROUP - 1 <= end:
             for step in range(_GROUP - 1):
                 sample += np.int64(data[np.uint64(at + step)])
                 samples[np.uint64(i + step)] = sample
-                shifts |= data[np.uint64(at + step)] & 128
+                too_long |= data[np.uint64(at + step)] & 128
             i, at = stop, at + _GROUP - 1
         # Steps of one byte and of two are mixed at random, so no branch may tell them apart.
         while i < stop and at < end:
-            seven: Any = np.int64(np.int8(data[np.uint64(at)]))
-            goes_on = seven >> 7
-            sample += (seven & 127) << (shift & 63)
+            signed: Any = np.int64(np.int8(data[np.uint64(at)]))
+            goes_on = signed >> 7  # −1 if the step has another byte, or else 0
+            sample += (signed & 127) << (shift & 63)
             samples[np.uint64(i)] = sample
             shift = shift + 7 & goes_on
-            i, at, shifts = i + 1 + goes_on, at + 1, shifts | shift
-        if i < stop or shifts >= 32 or sample >= n:
+            i, at = i + 1 + goes_on, at + 1
+            too_long |= shift >> 5  # a step has at most five bytes
+        if i < stop or too_long or sample >= n:
             return BROKEN, 0, 0
     return at, count, codes
 

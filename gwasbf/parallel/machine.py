@@ -136,7 +136,8 @@ def occupy(resources: Resources) -> Iterator[Machine]:
     threads = resources.threads or available_threads()
     machine = Machine(threads, resources.memory or available_memory(threads))
     arrow_threads = pa.cpu_count()
-    pa.set_cpu_count(machine.threads)
+    # Under `ulimit -v` there is room for the scan's threads, and not for Arrow's besides.
+    pa.set_cpu_count(1 if address_space() else machine.threads)
     try:
         with threadpool_limits(machine.threads):
             yield machine

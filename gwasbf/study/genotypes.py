@@ -105,7 +105,7 @@ class Genotypes:
             return self.variants.slice(0, 0)
         # Cut first: `take` on a table of many chunks would join them all.
         span = self.variants.slice(variants[0], variants[-1] + 1 - variants[0])
-        return span if (np.diff(variants) == 1).all() else span.take(variants - variants[0])
+        return span.take(variants - variants[0])
 
     def _source_of(self, variants: Ints) -> Ints:
         return np.searchsorted(self._starts, variants, side="right") - 1

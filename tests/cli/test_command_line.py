@@ -22,6 +22,7 @@ from support import run_cli
 
 import gwasbf
 from gwasbf.cli.main import gwasbf as group
+from gwasbf.kernels.compiling import IS_DIRECT
 
 COMMAND = [sys.executable, "-m", "gwasbf"]
 RECORD_SAMPLE = Path(__file__).parents[1] / "samples" / "assoc-v1.tsv.run.json"
@@ -53,11 +54,10 @@ def test_help_loads_no_numerical_library():
     assert not re.search(r"numpy|pandas|numba|pyarrow", done.stderr)
 
 
-def test_a_scan_loads_scipys_blas_but_not_its_linear_algebra():
+def test_a_scan_loads_scipys_blas_at_once():
     """A BLAS that loaded later would keep all its threads, and they would change last bits."""
     program = """
 import sys, threadpoolctl, gwasbf.commands.assoc, gwasbf.models.linear
-assert not {"scipy.linalg", "matplotlib", "yaml"} & set(sys.modules)
 before = len(threadpoolctl.threadpool_info())
 import scipy.linalg
 assert len(threadpoolctl.threadpool_info()) == before
@@ -65,13 +65,15 @@ assert len(threadpoolctl.threadpool_info()) == before
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
+@pytest.mark.skipif(not IS_DIRECT, reason="numba, which imports SciPy, calls the kernels here")
 def test_a_scan_takes_scipys_special_functions_without_their_package(study):
+    run_cli("assoc", *study[1], check=True)  # so that nothing is left to compile
     program = """
 import sys, threadpoolctl
 from gwasbf.cli.main import main
 main()
 from scipy import special
-assert "scipy.special" not in sys.modules
+assert not {"scipy.special", "scipy.linalg", "matplotlib", "yaml"} & set(sys.modules)
 libraries, erfcx = len(threadpoolctl.threadpool_info()), special.erfcx
 assert special.logsumexp([2.0]) == 2
 import scipy.linalg, scipy.special, scipy.stats

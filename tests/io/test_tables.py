@@ -243,7 +243,7 @@ def test_garbled_parts_of_a_workbook_never_crash(read):
 def test_threads_parse_every_line_once(monkeypatch, threads, end):
     monkeypatch.setattr(text_lines, "_WORTH_A_THREAD", 16)
     monkeypatch.setattr(pa, "cpu_count", lambda: threads)
-    names = ["x" * 3000 if row in (0, 150) else f"é{row}" for row in range(200)]
+    names = ["x" * 3000 if row in (0, 150) else f"\ufeffé{row}" for row in range(200)]
     lines = "\n".join(f"{name}\t{row}" for row, name in enumerate(names)) + end
     types = {0: pa.string(), 1: pa.int64()}
     found = text_lines.parse_fields(lines.encode(), "\t", 2, types, check_utf8=True)

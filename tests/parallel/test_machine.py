@@ -1,7 +1,9 @@
 import os
 import resource
 import time
+from types import SimpleNamespace
 
+import pyarrow as pa
 import pytest
 from support import run_cli
 
@@ -98,6 +100,13 @@ def test_a_job_too_large_for_ulimit_is_refused_at_the_start(tmp_path):
     assert "needs about 1.9 GiB of memory" in done.stderr
     done = run_cli("assoc", "--bfile", study.bfile, "--pheno", study.pheno, preexec_fn=limit)
     assert done.returncode == 0
+
+
+@pytest.mark.parametrize(("space", "arrow_threads"), [(None, 3), (4 * GIB, 1)])
+def test_arrow_gets_no_threads_of_its_own_under_ulimit(monkeypatch, space, arrow_threads):
+    monkeypatch.setattr(machine, "address_space", lambda: space)
+    with machine.occupy(SimpleNamespace(threads=3, memory=GIB)) as job:
+        assert (job.threads, pa.cpu_count()) == (3, arrow_threads)
 
 
 def test_the_map_keeps_order_and_reads_only_a_little_ahead():
