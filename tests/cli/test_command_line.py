@@ -54,10 +54,11 @@ def test_help_loads_no_numerical_library():
     assert not re.search(r"numpy|pandas|numba|pyarrow", done.stderr)
 
 
-def test_a_scan_loads_scipys_blas_at_once():
+def test_a_scan_loads_scipys_blas_but_not_its_linear_algebra():
     """A BLAS that loaded later would keep all its threads, and they would change last bits."""
     program = """
 import sys, threadpoolctl, gwasbf.commands.assoc, gwasbf.models.linear
+assert not {"scipy.linalg", "matplotlib", "yaml"} & set(sys.modules)
 before = len(threadpoolctl.threadpool_info())
 import scipy.linalg
 assert len(threadpoolctl.threadpool_info()) == before
